@@ -1,0 +1,21 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Iterable
+
+
+class AftershockError(ValueError):
+    """Bad input or a refused operation. The message names the place and the remedy."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known word or lists a few."""
+    from difflib import get_close_matches
+
+    by_lower = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), by_lower, n=1):
+        return f" Did you mean '{by_lower[close[0]]}'?"
+    names = sorted(by_lower.values())
+    if not names:
+        return ""
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return f" Known: {', '.join(names[:12])}{more}."

@@ -1,0 +1,59 @@
+"""What a Python step is given: its period, and the periods that its needs declare."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from aftershock.core.errors import AftershockError
+
+
+@dataclass(frozen=True)
+class Period:
+    """A half-open span of time, in the pipeline's zone."""
+
+    name: str
+    start: datetime
+    end: datetime
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class UndeclaredInput(AftershockError, KeyError):
+    """A step asked for an input that it does not need, so nothing would wait for it or rerun after it."""
+
+    __str__ = Exception.__str__
+
+
+class Inputs(Mapping[str, Sequence[Period]]):
+    """The declared periods of each needed step, oldest first. Waived periods are left out."""
+
+    def __init__(
+        self,
+        periods: Mapping[str, Sequence[Period]],
+        offsets: Mapping[str, Mapping[int, Period | None]] | None = None,
+    ) -> None:
+        self._periods = periods
+        self._offsets = offsets or {}
+
+    def __getitem__(self, task: str) -> Sequence[Period]:
+        if task not in self._periods:
+            raise UndeclaredInput(_add_line(f"'{task}'", task))
+        return self._periods[task]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._periods)
+
+    def __len__(self) -> int:
+        return len(self._periods)
+
+    def at(self, task: str, offset: int = 0) -> Period | None:
+        """The period `offset` away from the latest one of `task`, or None if it is waived."""
+        declared = self._offsets.get(task, {})
+        if offset not in declared:
+            raise UndeclaredInput(_add_line(f"'{task}' at offset {offset}", f"{{task: {task}, offset: {offset}}}"))
+        return declared[offset]
+
+
+def _add_line(asked: str, need: str) -> str:
+    return f"This step reads {asked}, which it does not declare. Add this line under its `needs:`\n  - {need}"

@@ -1,0 +1,171 @@
+"""The declaration: DAGs, the steps that they share, and tasks."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Literal, NamedTuple
+
+from aftershock.core.calendars import Calendar
+from aftershock.core.needs import SAME_PERIOD, Need, Offset
+
+OnStale = Literal["wait", "rerun", "proceed"]
+_OWN_PERIOD = (SAME_PERIOD, Offset(0))
+SENSOR_SUFFIX = ".wait"
+ARRIVAL_SUFFIX = ".arrival"
+
+
+class Task(NamedTuple):
+    """One step for one period. `period` is a number on the DAG's calendar."""
+
+    dag: str
+    step: str
+    period: int
+
+
+class Deadline(NamedTuple):
+    """Seconds after local midnight (the first such time after the period ends), or after the period's end."""
+
+    seconds: float
+    time_of_day: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    needs: tuple[Need, ...] = ()
+    #: The first period, for a step that was added after its pipeline's start.
+    first: int | None = None
+    protected: bool = False
+    on_stale: OnStale = "wait"
+    #: The declared estimate, in seconds.
+    duration: float | None = None
+    deadline: Deadline | None = None
+    pool: str | None = None
+    pool_slots: int = 1
+    #: Whether it has a `wait_for`.
+    awaits_data: bool = False
+    #: A tenant dropped it. It has no tasks, and a need on it passes to its own needs.
+    skipped: bool = False
+    #: For a step that runs elsewhere and reports by event: its timeout and retry policy.
+    external: Mapping[str, Any] | None = field(default=None, hash=False)
+
+
+class Layout:
+    """A set of steps. Tenants that change nothing about the steps share one."""
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self.steps = {step.name: step for step in steps}
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The steps that have tasks, each after those that it needs in its own run."""
+        try:
+            ordered = list(TopologicalSorter(self.upstream).static_order())
+        except CycleError:
+            return list(self.upstream)
+        declared: dict[str, int] = {}
+        for name in self.upstream:
+            if any(before not in declared for before in self.upstream[name]):
+                return ordered
+            declared[name] = len(declared)
+        return list(declared)
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self.order)}
+
+    @property
+    def upstream(self) -> dict[str, tuple[str, ...]]:
+        """For each step that has tasks, the steps that plain Airflow edges put before it."""
+        return self._wiring[0]
+
+    @property
+    def sensed(self) -> frozenset[str]:
+        """The steps that get a sensor, because edges inside the run cannot say all that they need."""
+        return self._wiring[1]
+
+    def sensors(self, step: str) -> list[str]:
+        """The ids of the generated tasks that stand before a step."""
+        wanted = ((SENSOR_SUFFIX, step in self.sensed), (ARRIVAL_SUFFIX, self.steps[step].awaits_data))
+        return [step + suffix for suffix, exists in wanted if exists]
+
+    @cached_property
+    def readers(self) -> dict[tuple[str | None, str], list[tuple[Step, Need]]]:
+        """Who needs each (pipeline, step), where the pipeline is None for this layout's own steps."""
+        readers: dict[tuple[str | None, str], list[tuple[Step, Need]]] = {}
+        for step in self.steps.values():
+            for need in step.needs:
+                readers.setdefault((need.pipeline, need.step), []).append((step, need))
+        return readers
+
+    @cached_property
+    def _wiring(self) -> tuple[dict[str, tuple[str, ...]], frozenset[str]]:
+        upstream, sensed = {}, set()
+        for step in self.steps.values():
+            if step.skipped:
+                continue
+            if step.first is not None:
+                sensed.add(step.name)
+            before: dict[str, None] = {}
+            needs, passed = list(step.needs), set()
+            for need in needs:
+                target = self.steps.get(need.step) if need.pipeline is None else None
+                plain = need.rule in _OWN_PERIOD and not need.order_only and need.timeout is None
+                if target is None or not plain or target.first is not None:
+                    sensed.add(step.name)
+                elif not target.skipped:
+                    before[target.name] = None
+                elif target.name not in passed:
+                    passed.add(target.name)
+                    needs.extend(target.needs)
+            upstream[step.name] = tuple(before)
+        return upstream, frozenset(sensed)
+
+
+@dataclass(frozen=True, eq=False)
+class Dag:
+    """A pipeline, or one tenant's copy of it."""
+
+    id: str
+    pipeline: str
+    calendar: Calendar
+    layout: Layout
+    tenant: str | None = None
+    #: The first and last period, inclusive. None is open-ended.
+    first: int | None = None
+    last: int | None = None
+    #: Seconds between a period's end and the start of its run.
+    delay: float = 0
+    catchup: bool = True
+    #: Applies to every final step.
+    deadline: Deadline | None = None
+    #: How much it matters that this DAG is on time, when not all can be.
+    weight: float = 1
+    when_late: Literal["earliest-first", "save-most"] = "earliest-first"
+    #: The `events:` and `alerts:` settings as declared. They hold connection ids, never credentials.
+    events: Mapping[str, Any] = field(default_factory=dict)
+    alerts: Mapping[str, Any] = field(default_factory=dict)
+    #: False for a hand-written DAG, which is read and cleared but never steered.
+    managed: bool = True
+
+    def due(self, period: int) -> float:
+        """When the period's run may start."""
+        return self.calendar.end(period) + self.delay
+
+    def last_due(self, now: float) -> int:
+        """The newest period that may have started, which can lie before `first`."""
+        period = self.calendar.index(now - self.delay) - 1
+        return period if self.last is None else min(period, self.last)
+
+    def first_of(self, step: str) -> int | None:
+        own = self.layout.steps[step].first
+        return self.first if own is None else own
+
+    def has_period(self, period: int) -> bool:
+        return (self.first is None or period >= self.first) and (self.last is None or period <= self.last)
+
+    def steps_in(self, period: int) -> list[str]:
+        """The steps that have a task in the period, in dependency order."""
+        steps = self.layout.steps
+        return [name for name in self.layout.order if (first := steps[name].first) is None or first <= period]
