@@ -1,0 +1,1 @@
+"""Task code and sample data for the example pipelines."""

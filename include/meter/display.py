@@ -1,0 +1,71 @@
+"""The report as tables, or as JSON."""
+
+import json
+from dataclasses import asdict
+from decimal import Decimal
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from .report import Report
+
+
+def print_json(report: Report) -> None:
+    print(json.dumps(asdict(report), indent=2, default=_json_number))
+
+
+def print_tables(report: Report) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)  # labels come from the user's file
+    console.print(_by_period(report))
+    if any(group.region or group.type for group in report.groups):
+        console.print(_by_group(report))
+    for reason, count in report.set_aside.items():
+        console.print(f"Set aside, {reason}: {count:,}")
+    if report.rows_with_no_time:
+        console.print(f"Set aside, no time (so in no period): {report.rows_with_no_time:,}")
+    if len(report.sources) > 1:
+        console.print(f"These totals add up periods from different files: {', '.join(report.sources)}")
+
+
+def _by_period(report: Report) -> Table:
+    table = _table("Consumption by period")
+    table.add_column("Period", "Total")
+    table.add_column("Readings", f"{report.readings:,}", justify="right")
+    table.add_column("Set aside", f"{sum(report.set_aside.values()):,}", justify="right")
+    _add_total_columns(table, report)
+    for period in report.periods:
+        counts = (period.readings, sum(period.set_aside.values()), period.rows)
+        table.add_row(period.period, *(f"{count:,}" for count in counts), _amount(period.consumption, report))
+    return table
+
+
+def _by_group(report: Report) -> Table:
+    table = _table("Consumption by region and type")
+    table.add_column("Region", "Total")
+    table.add_column("Type")
+    _add_total_columns(table, report)
+    for group in report.groups:
+        table.add_row(group.region or "-", group.type or "-", f"{group.rows:,}", _amount(group.consumption, report))
+    return table
+
+
+def _table(title: str) -> Table:
+    return Table(title=title, box=box.SIMPLE, show_footer=True)
+
+
+def _add_total_columns(table: Table, report: Report) -> None:
+    table.add_column("Rows", f"{report.rows:,}", justify="right")
+    heading = f"Consumption ({report.unit})" if report.unit else "Consumption"
+    table.add_column(heading, _amount(report.consumption, report), justify="right")
+
+
+def _amount(value: Decimal, report: Report) -> str:
+    """With as many decimals as the finest total has, so that the columns line up."""
+    totals = [period.consumption for period in report.periods] + [group.consumption for group in report.groups]
+    places = max(len(f"{total.normalize():f}".partition(".")[2]) for total in totals)
+    return f"{value:,.{places}f}"
+
+
+def _json_number(value: Decimal) -> int | float:
+    return int(value) if value == int(value) else float(value)

@@ -1,0 +1,124 @@
+"""One period's readings, typed, out of the readings file."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import TypeVar
+
+from aftershock import Period
+
+from .errors import BadValue, MeterError, error_at
+from .indexes import index_column
+from .settings import OPTIONAL_FIELDS, Settings
+from .table import read_table
+from .times import time_column
+
+T = TypeVar("T")
+
+_ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Reading:
+    line: int
+    subscriber: str | None
+    read_at: datetime | None
+    meter_index: Decimal | None
+    region: str | None
+    type: str | None
+    unit: str | None
+
+
+def readings_in(period: Period, settings: Settings) -> list[Reading]:
+    """The period's rows, and the rows without a time, which might belong to any period."""
+    file = _ReadingsFile(settings, period)
+    # In UTC, because Python compares two times of one zone by the wall clock, which repeats in autumn.
+    start, end = period.start.astimezone(UTC), period.end.astimezone(UTC)
+    dated = {row: moment for row, moment in enumerate(file.times) if moment}
+    in_period = {row for row, moment in dated.items() if start <= moment < end}
+    if not in_period:
+        held = f"runs from {min(dated.values())} to {max(dated.values())}" if dated else "has no row with a time"
+        raise MeterError(
+            f"{settings.readings} has no readings for {period.name}: it {held}. "
+            "Add them, or change the param `readings` or the pipeline's `start` and `end`."
+        )
+    file.refuse_mixed_units(dated)
+    return [file.reading(row) for row, moment in enumerate(file.times) if row in in_period or moment is None]
+
+
+class _ReadingsFile:
+    """Every time is read at once, to place its row. Other cells are read on demand, so a bad one fails one period."""
+
+    def __init__(self, settings: Settings, period: Period) -> None:
+        self._settings = settings
+        self._table = read_table(settings)
+        self._indexes = index_column(self._present("index"), settings)
+        self._labels = {field: _usual_spellings(self._table.cells.get(field, [])) for field in OPTIONAL_FIELDS}
+        times = time_column(self._present("time"), settings, period.start.tzinfo)
+        self.times = [self._read("time", row, times.read) for row in range(len(self._table.lines))]
+
+    def reading(self, row: int) -> Reading:
+        try:
+            meter_index = self._read("index", row, self._indexes.read)
+        except MeterError:
+            if self.times[row]:
+                raise
+            meter_index = None  # A row of units or totals: it is set aside anyway, for lack of a time.
+        return Reading(
+            line=self._table.lines[row],
+            subscriber=self._read("subscriber", row, _subscriber),
+            read_at=self.times[row],
+            meter_index=meter_index,
+            region=self._label("region", row),
+            type=self._label("type", row),
+            unit=self._label("unit", row),
+        )
+
+    def refuse_mixed_units(self, rows: Iterable[int]) -> None:
+        first_lines: dict[str, int] = {}
+        for row in rows:
+            if unit := self._label("unit", row):
+                first_lines.setdefault(unit, self._table.lines[row])
+        if len(first_lines) > 1:
+            (unit, line), (other_unit, other_line), *_ = first_lines.items()
+            problem = (
+                f"the unit is {other_unit!r}, but line {line} has {unit!r}, and the two cannot be added up. "
+                'Convert the readings, or set the param `unit_column` to "" if these mean the same.'
+            )
+            raise error_at(self._settings.readings, other_line, problem)
+
+    def _present(self, field: str) -> Iterator[tuple[int, str]]:
+        cells = zip(self._table.lines, self._table.cells[field], strict=True)
+        return ((line, text) for line, text in cells if text.casefold() not in self._settings.missing_values)
+
+    def _read(self, field: str, row: int, parse: Callable[[str], T]) -> T | None:
+        text = self._table.cells[field][row]
+        if text.casefold() in self._settings.missing_values:
+            return None
+        try:
+            return parse(text)
+        except BadValue as why:
+            problem = f"{text!r} in column {self._settings.columns[field]!r} {why}"
+            raise error_at(self._settings.readings, self._table.lines[row], problem) from None
+
+    def _label(self, field: str, row: int) -> str | None:
+        cells = self._table.cells.get(field)
+        return (self._labels[field][cells[row]] or None) if cells else None
+
+
+def _subscriber(text: str) -> str:
+    if _ROUNDED_BY_A_SPREADSHEET.fullmatch(text):
+        raise BadValue("is an id that a spreadsheet has rounded, which merges subscribers. Export the column as text.")
+    return text
+
+
+def _usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Maps "North" and "north." to whichever the file uses most, so that they make one group."""
+    usual: dict[str, str] = {}
+    by_frequency = [label for label, _ in Counter(labels).most_common()]
+    return {label: usual.setdefault(label.casefold().rstrip("."), label) for label in by_frequency}

@@ -1,0 +1,90 @@
+"""The pipeline's `params`, checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from .errors import MeterError
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+DECIMAL_MARKS = (".", ",")
+REQUIRED_FIELDS = ("subscriber", "time", "index")
+OPTIONAL_FIELDS = ("region", "type", "unit")
+
+DEFAULTS: Mapping[str, object] = {
+    "readings": "include/meter/readings.csv",
+    "output": "output/meter",
+    "subscriber_column": "subscriber",
+    "time_column": "period",
+    "index_column": "index",
+    "region_column": "region",
+    "type_column": "type",
+    "unit_column": "unit",
+    "date_order": "auto",
+    "time_format": None,
+    "decimal_mark": "auto",
+    "encoding": "utf-8",
+    "missing_values": ["NA", "N/A", "#N/A", "NaN", "NULL", "-"],
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    readings: Path
+    output: Path
+    columns: Mapping[str, str]  # field -> its name in the file's header
+    date_orders: Sequence[str]  # those that the params allow
+    time_format: str | None
+    decimal_marks: Sequence[str]
+    encoding: str
+    missing_values: frozenset[str]  # case-folded
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, object]) -> Settings:
+        _refuse_misspelt(params)
+        values = {**DEFAULTS, **params}
+        fields = [*REQUIRED_FIELDS, *(field for field in OPTIONAL_FIELDS if values[f"{field}_column"])]
+        return cls(
+            readings=Path(_text(values, "readings")).expanduser(),
+            output=Path(_text(values, "output")).expanduser(),
+            columns={field: _text(values, f"{field}_column") for field in fields},
+            date_orders=_allowed(values, "date_order", DATE_ORDERS),
+            time_format=_text(values, "time_format") if values["time_format"] else None,
+            decimal_marks=_allowed(values, "decimal_mark", DECIMAL_MARKS),
+            encoding=_text(values, "encoding"),
+            missing_values=_missing_values(values["missing_values"]),
+        )
+
+
+def _refuse_misspelt(params: Mapping[str, object]) -> None:
+    # Other steps may have params of their own, so only a near miss of an unset param is an error.
+    for name in params:
+        if name not in DEFAULTS:
+            for meant in get_close_matches(str(name), DEFAULTS, n=1, cutoff=0.83):
+                if meant not in params:
+                    raise MeterError(f"Unknown param `{name}`. Did you mean `{meant}`?")
+
+
+def _text(values: Mapping[str, object], name: str) -> str:
+    value = values[name]
+    if not isinstance(value, str) or not value.strip():
+        raise MeterError(f"The param `{name}` must be text, not {value!r}. Give it a value in quotes.")
+    return value
+
+
+def _allowed(values: Mapping[str, object], name: str, choices: Sequence[str]) -> Sequence[str]:
+    value = str(values[name] or "auto").lower()
+    if value == "auto":
+        return choices
+    if value not in choices:
+        listed = ", ".join(f'"{choice}"' for choice in choices)
+        raise MeterError(f"The param `{name}` is {values[name]!r}. It must be auto or one of {listed}.")
+    return (value,)
+
+
+def _missing_values(value: object) -> frozenset[str]:
+    markers = value if isinstance(value, list | tuple) else [value]
+    return frozenset({"", *(str(marker).strip().casefold() for marker in markers if marker is not None)})

@@ -1,0 +1,163 @@
+"""The readings file as rows of text: finds the header and the separator, and refuses rows that do not line up."""
+
+import csv
+import io
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from .errors import MeterError, error_at
+from .settings import DEFAULTS, REQUIRED_FIELDS, Settings
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Table:
+    lines: list[int]  # where each row starts in the file
+    cells: Mapping[str, list[str]]  # field -> one cell per row, for the fields that the file has
+
+
+@dataclass(frozen=True)
+class _Header:
+    first_line: int
+    last_line: int
+    separator: str
+    names: list[str]
+
+
+def read_table(settings: Settings) -> Table:
+    path = settings.readings
+    lines = _read_lines(path, settings.encoding)
+    header = _find_header(lines, settings)
+    positions = _column_positions(header, settings)
+    rows = list(_data_rows(lines, header, path))
+    _refuse_misaligned(rows, header, positions, path)
+    return Table(
+        lines=[line for line, _ in rows],
+        cells={
+            field: [_clean(row[position]) if position < len(row) else "" for _, row in rows]
+            for field, position in positions.items()
+        },
+    )
+
+
+def _clean(cell: str) -> str:
+    """The cell without the differences that a reader cannot see: padding, control characters, Unicode forms."""
+    if not cell.isprintable():
+        cell = "".join(char for char in cell if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf"))
+    return " ".join(unicodedata.normalize("NFKC", cell).split())
+
+
+def _name_key(name: str) -> str:
+    return _clean(name.replace("_", " ")).casefold()
+
+
+def _read_lines(path: Path, encoding: str) -> list[str]:
+    try:
+        text = path.read_text(encoding=encoding)
+    except OSError as error:
+        raise MeterError(
+            f"Cannot read the readings file {path.absolute()}: {error.strerror}. Set the param `readings` to its path."
+        ) from None
+    except UnicodeError as error:
+        raise MeterError(
+            f"{path} is not {encoding} text ({error}). Save it as CSV in UTF-8, "
+            "or set the param `encoding`, for example to cp1252 or utf-16."
+        ) from None
+    except LookupError:
+        raise MeterError(f"The param `encoding` is {encoding!r}, which is not a known text encoding.") from None
+    if not text.strip():
+        raise MeterError(f"{path} is empty. Export it again, or set the param `readings` to another file.")
+    return io.StringIO(text.removeprefix("\ufeff")).readlines()
+
+
+def _find_header(lines: Sequence[str], settings: Settings) -> _Header:
+    """The row that holds the most required columns. With none, the widest, so that the error can list its names."""
+    required = {_name_key(settings.columns[field]) for field in REQUIRED_FIELDS}
+
+    def likeness(header: _Header) -> tuple[int, int]:
+        return len(required & {_name_key(name) for name in header.names}), sum(map(bool, header.names))
+
+    candidates = [header for separator in SEPARATORS for header in _top_rows(lines, separator)]
+    if not candidates:
+        raise MeterError(f"{settings.readings} is not a CSV file. Set the param `readings` to one.")
+    return max(sorted(candidates, key=lambda header: header.first_line), key=likeness)
+
+
+def _top_rows(lines: Sequence[str], separator: str) -> Iterator[_Header]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    first_line = 1
+    try:
+        for names in islice(reader, MAX_TITLE_ROWS + 1):
+            yield _Header(first_line, reader.line_num, separator, [_clean(name) for name in names])
+            first_line = reader.line_num + 1
+    except csv.Error:
+        return  # If this is the right separator, reading the data reports the line.
+
+
+def _column_positions(header: _Header, settings: Settings) -> dict[str, int]:
+    path, keys = settings.readings, [_name_key(name) for name in header.names]
+    positions: dict[str, int] = {}
+    missing: list[str] = []
+    for field, name in settings.columns.items():
+        key, param = _name_key(name), f"{field}_column"
+        if keys.count(key) > 1:
+            raise error_at(path, header.first_line, f"two columns are named {name!r} (param `{param}`). Rename one.")
+        if key in keys:
+            positions[field] = keys.index(key)
+        elif field in REQUIRED_FIELDS or name != DEFAULTS[param]:  # A name that the user chose must exist.
+            missing.append(f"{name!r} (param `{param}`)")
+    if missing:
+        found = ", ".join(repr(name[:40]) for name in header.names if name)
+        problem = f"no column {', '.join(missing)}. The header has {found}. Set each param to one of these."
+        raise error_at(path, header.first_line, problem)
+    return positions
+
+
+def _data_rows(lines: Sequence[str], header: _Header, path: Path) -> Iterator[tuple[int, list[str]]]:
+    # Strict, because an unclosed quote would otherwise swallow the rows after it.
+    reader = csv.reader(lines[header.last_line :], delimiter=header.separator, skipinitialspace=True, strict=True)
+    line = header.last_line + 1
+    try:
+        for row in reader:
+            if not _is_filler(row, header):
+                yield line, row
+            line = header.last_line + reader.line_num + 1
+    except csv.Error as error:
+        raise error_at(
+            path, line, f"broken quoting ({error}). Close the quote, or double a quote in a field."
+        ) from None
+
+
+def _is_filler(row: list[str], header: _Header) -> bool:
+    """A blank row, a comment, or the header again where exports were joined end to end."""
+    if not "".join(row).strip():
+        return True
+    if len(row) == 1:
+        return row[0].startswith(("#", "```"))
+    return all(_clean(cell) == name for cell, name in zip(row, header.names, strict=False))
+
+
+def _refuse_misaligned(
+    rows: Sequence[tuple[int, list[str]]], header: _Header, positions: Mapping[str, int], path: Path
+) -> None:
+    named_width = max(position for position, name in enumerate(header.names) if name) + 1
+    usual_widths = {len(header.names), *(width for width, _ in Counter(len(row) for _, row in rows).most_common(1))}
+    widest_usual, index, last_used = max(usual_widths), positions["index"], max(positions.values())
+    for line, row in rows:
+        overflows = any(cell.strip() for cell in row[named_width:])
+        # An unquoted 12,5 can push nothing but an empty last cell over the edge.
+        index_is_split = len(row) > widest_usual and row[index + 1].isdigit()
+        if overflows or index_is_split:
+            fix = f"Put quotes around a value that holds {header.separator!r}, or name the extra column."
+        elif index < len(row) <= last_used:  # A row that ends before its index is merely one without an index.
+            fix = "The row is cut short or lacks a field. Complete it."
+        else:
+            continue
+        shown = header.separator.join(row)[:120]
+        raise error_at(path, line, f"{shown!r} has {len(row)} fields, but the header has {named_width}. {fix}")
