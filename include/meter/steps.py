@@ -68,7 +68,7 @@ def ingest(period: Period, params: Mapping[str, object], tenant: str | None = No
         db.execute(_INGEST, {"period": period.name, "source": str(settings.readings), **_text_columns(readings)})
         Store(settings.output, tenant).write(period.name, {"ingest": db.table("ingested")})
     undated = sum(reading.read_at is None for reading in readings)
-    print(f"ingest {period.name}: {len(readings) - undated:,} readings, {undated:,} rows with no time")
+    print(f"ingest {period.name}: {len(readings) - undated:,} readings, {undated:,} with no time")
 
 
 def screen(period: Period, params: Mapping[str, object], tenant: str | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from .settings import DEFAULTS, REQUIRED_FIELDS, Settings
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_ROWS = 100
+_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,7 @@ def read_table(settings: Settings) -> Table:
 
 def _clean(cell: str) -> str:
     """The cell without the differences that a reader cannot see: padding, control characters, Unicode forms."""
-    if not cell.isprintable():
-        cell = "".join(char for char in cell if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf"))
-    return " ".join(unicodedata.normalize("NFKC", cell).split())
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", cell)).split())
 
 
 def _name_key(name: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from .conventions import Column
 from .errors import MeterError
@@ -23,6 +23,7 @@ _DATE_AND_CLOCK = re.compile(
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?)?"
 )
 _PLAUSIBLE_YEARS = range(1900, 2200)  # so that 310726 is refused, not read as the year 3107
+_COUNTED_FROM = {"excel": (datetime(1899, 12, 30), 86400), "unix": (datetime(1970, 1, 1, tzinfo=UTC), 1)}
 
 
 def time_column(cells: Iterable[tuple[int, str]], settings: Settings, zone: tzinfo | None) -> Column[datetime]:
@@ -37,16 +38,21 @@ def time_column(cells: Iterable[tuple[int, str]], settings: Settings, zone: tzin
         unreadable = f"does not fit the param `time_format` ({time_format}). Correct the value or the param."
     else:
         unreadable = (
-            'is not a known spelling of a time. Correct it, describe it in the param `time_format` (as in "%d %b %y"), '
-            "or list it in `missing_values` to have such rows set aside."
+            'is not a known spelling of a time. Correct it, describe it in the param `time_format` (as in "%d %b %y"; '
+            "excel for a spreadsheet's day numbers; unix for seconds since 1970), or list it in `missing_values`."
         )
     return Column(cells, meanings, settings.date_orders, "date_order", unreadable)
 
 
 def _time_by_format(text: str, time_format: str) -> dict[str, datetime]:
     try:
-        return dict.fromkeys(DATE_ORDERS, datetime.strptime(text, time_format))
-    except ValueError:
+        if time_format in _COUNTED_FROM:
+            epoch, seconds_per_unit = _COUNTED_FROM[time_format]
+            moment = epoch + timedelta(seconds=round(float(text.replace(",", ".")) * seconds_per_unit))
+        else:
+            moment = datetime.strptime(text, time_format)
+        return dict.fromkeys(DATE_ORDERS, moment)
+    except (ValueError, OverflowError):
         return {}
     except re.error:
         raise MeterError(

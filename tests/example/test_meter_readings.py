@@ -95,6 +95,8 @@ def test_the_repeated_autumn_hour(read: Read) -> None:
         ('a,07/02/2026,1.234\nb,06/30/2026,"0,5"', {}, 2, "1234"),
         ("a,02/07/2026,1.234", {"date_order": "dmy", "decimal_mark": ","}, 2, "1234"),
         ("a,07/02/26,1.234", {"date_order": "mdy", "decimal_mark": "."}, 2, "1.234"),
+        ("a,46218,1", {"time_format": "excel"}, 15, "1"),
+        ("a,1782856800,1", {"time_format": "unix"}, 1, "1"),
         ("a,Jul-26,0.234", {"time_format": "%b-%y"}, 1, "0.234"),
     ],
 )

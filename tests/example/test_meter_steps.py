@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ Params = Mapping[str, Any]
 def months(year: int, month: int, count: int) -> list[Period]:
     first = year * 12 + month - 1
     starts = [datetime(n // 12, n % 12 + 1, 1, tzinfo=UTC) for n in range(first, first + count + 1)]
-    return [Period(f"{start:%Y-%m}", start, end) for start, end in zip(starts, starts[1:], strict=False)]
+    return [Period(f"{start:%Y-%m}", start, end) for start, end in pairwise(starts)]
 
 
 MAY, JUNE, JULY = months(2026, 5, 3)
@@ -88,7 +89,7 @@ def test_daiad_figures(tmp_path: Path) -> None:
     columns = {"subscriber_column": "meter", "time_column": "datetime", "index_column": "meter reading"}
     run(months(2016, 3, 15), {**PIPELINE["params"], **columns, "readings": str(DAIAD), "output": str(tmp_path)})
     report = build_report(Store(tmp_path))
-    assert (report.readings, report.rows, report.consumption) == (1335, 1238, 8584583)
+    assert (report.readings, report.rows, report.consumption) == (1335, 1238, Decimal(8584583))
     assert sum(period.set_aside.get("no previous reading", 0) for period in report.periods[1:]) == 7
 
 
@@ -121,7 +122,7 @@ def test_screen_keeps_the_last_complete_reading(tmp_path: Path, capsys: pytest.C
         (8, "no time"),
     ]
     assert capsys.readouterr().out.splitlines() == [
-        "ingest 2026-07: 6 readings, 1 rows with no time",
+        "ingest 2026-07: 6 readings, 1 with no time",
         "screen 2026-07: 2 kept, 5 set aside (no index: 1, no subscriber: 1, no time: 1, superseded: 2)",
     ]
 
@@ -180,7 +181,7 @@ def test_bad_input_writes_nothing(tmp_path: Path) -> None:
 
 def test_an_unwritable_output_names_the_param(tmp_path: Path) -> None:
     params = with_readings(tmp_path, "a,2026-07,1")
-    with pytest.raises(meter.MeterError, match="Cannot write.*`output`"):
+    with pytest.raises(meter.MeterError, match=r"Cannot write.*`output`"):
         meter.ingest(JULY, {**params, "output": params["readings"]})
 
 
@@ -215,7 +216,10 @@ def test_names_and_paths_are_only_text(tmp_path: Path) -> None:
     params = with_readings(folder, "a,2026-06,1", "a,2026-07,3", header=f"{name},period,index")
     run([JUNE, JULY], {**params, "subscriber_column": name})
     report = build_report(Store(folder / "out"))
-    assert [(total.period, total.consumption) for total in report.periods] == [("2026-06", 0), ("2026-07", 2)]
+    assert {total.period: total.consumption for total in report.periods} == {
+        "2026-06": Decimal(0),
+        "2026-07": Decimal(2),
+    }
 
 
 def test_tenants_keep_apart(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
