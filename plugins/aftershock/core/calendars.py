@@ -201,9 +201,7 @@ def sample_periods(on: Calendar) -> list[int]:
     telling = [
         day
         for day in range(first, first + 731)
-        if day < first + 15
-        or date.fromordinal(day + 1).day <= 3
-        or days.end(day) - days.start(day) != DAY
+        if day < first + 15 or date.fromordinal(day + 1).day <= 3 or days.end(day) - days.start(day) != DAY
     ]
     periods = set(on.overlapping(days.start(first), days.end(first))[:96])
     for day in telling:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
 from aftershock.core.calendars import Calendar
@@ -72,6 +73,28 @@ class Layout:
         return list(declared)
 
     @cached_property
+    def skipped(self) -> frozenset[str]:
+        return frozenset(name for name, step in self.steps.items() if step.skipped)
+
+    @cached_property
+    def digest(self) -> str:
+        """Differs whenever the steps that have tasks, or what they need, differ."""
+        shape = [
+            (
+                step.name,
+                step.first,
+                step.skipped,
+                [(need.target, str(need.rule), need.order_only) for need in step.needs],
+            )
+            for step in self.steps.values()
+        ]
+        return blake2b(repr(shape).encode(), digest_size=12).hexdigest()
+
+    @cached_property
+    def has_late_steps(self) -> bool:
+        return any(step.first is not None for step in self.steps.values())
+
+    @cached_property
     def ranks(self) -> dict[str, int]:
         return {name: rank for rank, name in enumerate(self.order)}
 
@@ -86,9 +109,10 @@ class Layout:
         return self._wiring[1]
 
     def sensors(self, step: str) -> list[str]:
-        """The ids of the generated tasks that stand before a step."""
-        wanted = ((SENSOR_SUFFIX, step in self.sensed), (ARRIVAL_SUFFIX, self.steps[step].awaits_data))
-        return [step + suffix for suffix, exists in wanted if exists]
+        """The ids of the generated tasks that stand before a step, in the order in which they run."""
+        if step not in self.sensed:
+            return []
+        return [step + ARRIVAL_SUFFIX, step + SENSOR_SUFFIX] if self.steps[step].awaits_data else [step + SENSOR_SUFFIX]
 
     @cached_property
     def readers(self) -> dict[tuple[str | None, str], list[tuple[Step, Need]]]:
@@ -105,7 +129,7 @@ class Layout:
         for step in self.steps.values():
             if step.skipped:
                 continue
-            if step.first is not None:
+            if step.first is not None or step.awaits_data:
                 sensed.add(step.name)
             before: dict[str, None] = {}
             needs, passed = list(step.needs), set()
@@ -168,4 +192,6 @@ class Dag:
     def steps_in(self, period: int) -> list[str]:
         """The steps that have a task in the period, in dependency order."""
         steps = self.layout.steps
+        if not self.layout.has_late_steps:
+            return self.layout.order
         return [name for name in self.layout.order if (first := steps[name].first) is None or first <= period]

@@ -104,7 +104,9 @@ class Window(Rule):
         try:
             return cls(TimeParam.parse(first), TimeParam.parse(last or first))
         except AftershockError as error:
-            raise AftershockError(f"{error} A window is one of them, a range (-7d..-1d), period or month-to-date.") from None
+            raise AftershockError(
+                f"{error} A window is one of them, a range (-7d..-1d), period or month-to-date."
+            ) from None
 
     def span(self, mine: Calendar, period: int) -> tuple[int, int]:
         return self.first.span(mine, period)[0], self.last.span(mine, period)[1]

@@ -1,0 +1,182 @@
+"""Which successes still count, and which are stale.
+
+A success is stale if an input is no longer a success, ended after it began, or is stale itself. The
+first two are judged run by run and remembered, so a change costs only the runs next to it. A run found
+complete and fresh gets a stamp of everything that the finding rests on; while a stored stamp (its seal)
+matches, the run's task rows are never read.
+"""
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from typing import NamedTuple
+
+from aftershock.core.model import Task
+from aftershock.core.run_graph import RunGraph, RunKey
+from aftershock.core.snapshot import Attempt, Run, Snapshot
+
+#: Dates come from the clocks of different hosts. Closer than this, the order of the audit log decides.
+CLOCK_SKEW = 300
+
+
+class Staleness(NamedTuple):
+    #: When the change behind it happened.
+    since: float
+    #: The task that was rerun, cleared or failed.
+    cause: Task
+    #: Whether `cause` is a direct input, so that mending starts here.
+    direct: bool
+
+
+class _Read(NamedTuple):
+    """A success and one input of it, where a glance cannot tell that the input came first."""
+
+    run: Run
+    step: str
+    input_run: Run
+    input_step: str
+
+
+class Checkpoint:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.graph = snapshot.graph
+        self.run_graph = RunGraph(self.graph)
+        self.stale: dict[Task, Staleness] = {}
+        #: Stamps of runs that have just been found complete and fresh, for whoever may store them.
+        self.new_seals: dict[Run, str] = {}
+        self._direct: dict[RunKey, dict[Task, Staleness]] = {}
+        self._successes: dict[RunKey, int] = {}
+        self.update((dag, period) for dag, runs in snapshot.runs.items() for period in runs)
+
+    @property
+    def done(self) -> int:
+        """How many tasks have succeeded and are not stale."""
+        return sum(self._successes.values()) - len(self.stale)
+
+    def holds(self, task: Task) -> bool:
+        attempt = self.snapshot.attempt(task)
+        return attempt is not None and attempt.state == "success" and task not in self.stale
+
+    def update(self, changed: Iterable[RunKey]) -> set[RunKey]:
+        """Take in runs that came, went or changed. Returns the runs for which anything may now be different."""
+        dirty = set(changed)
+        if not dirty:
+            return dirty
+        dirty.update([reader for key in dirty for reader in self.run_graph.readers(*key)])
+        stamps = {}
+        for key in dirty:
+            self._direct.pop(key, None)
+            self._successes.pop(key, None)
+            if run := self.snapshot.run(*key):
+                stamp = self._stamp(run) if run.state == "success" else None
+                run.settled = stamp is not None and stamp == run.seal
+                if run.settled:
+                    self._successes[key] = len(self.graph.dags[run.dag].steps_in(run.period))
+                else:
+                    stamps[run] = stamp
+        self.snapshot.load(stamps)
+        self._judge([read for run in stamps for read in self._doubtful_reads(run)])
+        for run, stamp in stamps.items():
+            if stamp and self._is_complete(run):
+                run.seal, run.settled, self.new_seals[run] = stamp, True, stamp
+        before, self.stale = self.stale, self._spread()
+        for key in {(task.dag, task.period) for task in before.keys() ^ self.stale.keys()}:
+            dirty.update([key, *self.run_graph.readers(*key)])
+        return dirty
+
+    def _stamp(self, run: Run) -> str:
+        facts: list[object] = []
+        for dag_id, period in [(run.dag, run.period), *self.run_graph.inputs(run.dag, run.period)]:
+            dag, other = self.graph.dags[dag_id], self.snapshot.run(dag_id, period)
+            facts.append(other and (other.fingerprint, dag.layout.digest, dag.calendar.kind, dag.calendar.zone))
+        return blake2b(repr(facts).encode(), digest_size=12).hexdigest()
+
+    def _is_complete(self, run: Run) -> bool:
+        key = run.dag, run.period
+        return (
+            key not in self._direct
+            and self._successes[key] == len(self.graph.dags[run.dag].steps_in(run.period))
+            and not any(attempt.accepted for attempt in self.snapshot.attempts(run).values())
+        )
+
+    def _doubtful_reads(self, run: Run) -> Iterator[_Read]:
+        dag, attempts = self.graph.dags[run.dag], self.snapshot.attempts(run)
+        upstream, sensed = dag.layout.upstream, dag.layout.sensed
+        successes = 0
+        for step in dag.steps_in(run.period):
+            attempt = attempts.get(step)
+            if attempt is None or attempt.state != "success":
+                continue
+            successes += 1
+            began = attempt.started or 0
+            if step not in sensed:
+                for name in upstream[step]:
+                    if (before := attempts.get(name)) and not _came_first(before, began):
+                        yield _Read(run, step, run, name)
+                continue
+            for needed in self.graph.needs(Task(run.dag, step, run.period)):
+                other = self.snapshot.run(needed.dag, needed.period)
+                if other and not (other.settled and other.ended and other.ended + CLOCK_SKEW <= began):
+                    yield _Read(run, step, other, needed.step)
+        self._successes[run.dag, run.period] = successes
+
+    def _judge(self, reads: list[_Read]) -> None:
+        attempts = self.snapshot.attempts
+        self.snapshot.load(read.input_run for read in reads)
+        close_calls = []
+        for read in reads:
+            mine, theirs = attempts(read.run)[read.step], attempts(read.input_run).get(read.input_step)
+            began = mine.accepted or mine.started or 0
+            if theirs is None or _came_first(theirs, began):
+                continue
+            ended = theirs.ended or 0
+            if theirs.state == "skipped" and ended <= began:
+                continue
+            if theirs.state != "success":
+                self._mark(read, max(ended, read.input_run.queued or 0))
+            elif abs(ended - began) < CLOCK_SKEW and not (mine.accepted or theirs.accepted):
+                close_calls.append((read, began, ended))
+            elif ended > began:
+                self._mark(read, ended)
+        if not close_calls:
+            return
+        order = self.snapshot.source.sequence({pair for read, _, _ in close_calls for pair in (read[:2], read[2:])})
+        for read, began, ended in close_calls:
+            start, end = order.get((*read[:2], "running")), order.get((*read[2:], "success"))
+            if end > start if start and end else ended > began:
+                self._mark(read, ended)
+
+    def _mark(self, read: _Read, since: float) -> None:
+        task = Task(read.run.dag, read.step, read.run.period)
+        if _was_accepted_after(self.snapshot.attempt(task), since):
+            return
+        direct = self._direct.setdefault((task.dag, task.period), {})
+        if task not in direct or direct[task].since < since:
+            direct[task] = Staleness(since, Task(read.input_run.dag, read.input_step, read.input_run.period), True)
+
+    def _spread(self) -> dict[Task, Staleness]:
+        direct = {task: why for tasks in self._direct.values() for task, why in tasks.items()}
+        stale: dict[Task, Staleness] = {}
+        # The newest change spreads first, since an acceptance stops only the changes before it.
+        for root, why in sorted(direct.items(), key=lambda item: (-item[1].since, item[0])):
+            if root in stale:
+                continue
+            stale[root], inherited = why, why._replace(direct=False)
+            todo = [root]
+            for task in todo:
+                for reader in self.graph.readers(task):
+                    if reader in stale or not (attempt := self.snapshot.attempt(reader)):
+                        continue
+                    if attempt.state == "success" and not _was_accepted_after(attempt, why.since):
+                        stale[reader] = direct.get(reader, inherited)
+                        todo.append(reader)
+        return stale
+
+
+def _came_first(before: Attempt, began: float) -> bool:
+    """Whether an input surely ended before a task began. A first try that seems to have, has."""
+    return before.state == "success" and (before.ended or 0) + (CLOCK_SKEW if before.tries > 1 else 0) <= began
+
+
+def _was_accepted_after(attempt: Attempt | None, since: float) -> bool:
+    return attempt is not None and attempt.accepted is not None and attempt.accepted >= since

@@ -1,0 +1,106 @@
+"""The least rerun that makes everything right again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+
+from aftershock.core.graph import Node
+from aftershock.core.model import Task
+from aftershock.core.overview import Overview
+from aftershock.core.refs import tasks_named
+from aftershock.core.snapshot import NOT_STARTED
+
+
+@dataclass(frozen=True)
+class ClearRequest:
+    refs: tuple[str, ...] = ()
+    failed: bool = False
+    stale: bool = False
+    #: Clear protected steps too.
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class ClearPlan:
+    """One value for the preview and the apply. Every list is in display order."""
+
+    rerun: tuple[Task, ...]
+    #: The size of the checkpoint afterwards.
+    kept: int
+    #: The part of `rerun` that is running now, and will be stopped.
+    running: tuple[Task, ...] = ()
+    #: Protected tasks that are left, and the results that lie only behind them. Successes among them go stale.
+    protected: tuple[Task, ...] = ()
+    behind_protected: tuple[Task, ...] = ()
+    #: Named tasks that have no run, and so nothing to clear.
+    without_run: tuple[Task, ...] = ()
+
+    @cached_property
+    def token(self) -> str:
+        """Equal for plans that clear the same tasks and spare the same protected ones."""
+        return blake2b(repr([list(map(tuple, self.rerun)), self.protected]).encode(), digest_size=12).hexdigest()
+
+
+def plan_clear(overview: Overview, request: ClearRequest) -> ClearPlan:
+    named = tasks_named(overview.graph, request.refs)
+    if request.failed:
+        named += [*overview.failed, *_abandoned(overview)]
+    if request.stale:
+        named += [task for task, why in overview.checkpoint.stale.items() if why.direct]
+    return plan_clear_of(overview, named, request.force)
+
+
+def plan_clear_of(overview: Overview, named: Iterable[Task], force: bool = False) -> ClearPlan:
+    graph, snapshot, checkpoint = overview.graph, overview.snapshot, overview.checkpoint
+    protected: set[Task] = set()
+
+    def is_spared(task: Task) -> bool:
+        """Protection guards against doing something twice, so it holds only for a task that has begun."""
+        if force or not graph.node(task.dag, task.step).step.protected:
+            return False
+        attempt = snapshot.attempt(task)
+        if attempt is None or attempt.state in NOT_STARTED or attempt.state == "skipped":
+            return False
+        protected.add(task)
+        return True
+
+    def passable(node: Node, periods: set[int]) -> set[int]:
+        if not node.step.protected or node.step.skipped:
+            return periods
+        return {period for period in periods if not is_spared(Task(node.dag.id, node.step.name, period))}
+
+    def has_run(task: Task) -> bool:
+        return task.period in snapshot.runs[task.dag]
+
+    named = set(named)
+    roots = [task for task in named if has_run(task) and not is_spared(task)]
+    named_protected = set(protected)
+    horizon = snapshot.horizon(overview.now)
+    rerun = {*roots, *filter(has_run, graph.radius(roots, horizon, passable=passable))}
+    behind = set(filter(has_run, graph.radius(protected, horizon))) - rerun - protected if protected else set()
+    spoiled = set(graph.radius(roots, horizon)) if named_protected else protected | behind
+    attempts = {task: snapshot.attempt(task) for task in rerun | spoiled}
+    lost = [task for task, attempt in attempts.items() if attempt and attempt.state == "success"]
+    ordered = graph.in_order(rerun)
+    return ClearPlan(
+        rerun=tuple(ordered),
+        kept=checkpoint.done - len(lost) + len(checkpoint.stale.keys() & lost),
+        running=tuple(task for task in ordered if (attempt := attempts[task]) and attempt.is_live),
+        protected=tuple(graph.in_order(protected)),
+        behind_protected=tuple(graph.in_order(behind)),
+        without_run=tuple(graph.in_order(task for task in named if not has_run(task))),
+    )
+
+
+def _abandoned(overview: Overview) -> list[Task]:
+    """Tasks that Airflow gave up on for a failure that has since been mended behind its back."""
+    return [
+        task
+        for run in overview.unsettled_runs
+        if not run.is_active and overview.graph.dags[run.dag].managed
+        for step, attempt in overview.snapshot.attempts(run).items()
+        if attempt.state in ("upstream_failed", None)
+        and overview.graph.has(task := Task(run.dag, step, run.period))
+        and task not in overview.blocked
+    ]

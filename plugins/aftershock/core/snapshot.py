@@ -1,0 +1,203 @@
+"""What Airflow's metadata database says, in the terms of the declaration."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from aftershock.core.graph import Graph
+from aftershock.core.model import Dag, Task
+
+#: Pools with no slots. Sensors and held steps sit in the first; steps that nobody asked for yet, in the second.
+PARKING_POOL = "aftershock_waiting"
+UNASKED_POOL = "aftershock_unasked"
+
+#: Task states in which a step has not begun its current try.
+NOT_STARTED = frozenset({None, "scheduled", "up_for_retry", "upstream_failed"})
+FINISHED = frozenset({"success", "failed", "upstream_failed", "skipped"})
+
+
+class Attempt(NamedTuple):
+    """The current try of one task instance."""
+
+    state: str | None
+    started: float | None = None
+    ended: float | None = None
+    pool: str = ""
+    tries: int = 0
+    #: When someone declared this try's result to be good.
+    accepted: float | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in NOT_STARTED and self.state not in FINISHED
+
+
+SETTLED = Attempt("success")
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    """One DAG run. A run whose task states change is replaced by a new object."""
+
+    id: int
+    dag: str
+    run_id: str
+    state: str
+    logical_date: float | None
+    interval: tuple[float, float] | None = None
+    clears: int = 0
+    queued: float | None = None
+    ended: float | None = None
+    run_after: float = 0
+    backfill: int | None = None
+    #: How many task instances are in each state other than success.
+    unfinished: tuple[tuple[str | None, int], ...] = ()
+    #: Set by `Snapshot.place`.
+    period: int = 0
+    #: The stamp under which the run was last found complete and fresh, and whether that still holds.
+    seal: str | None = None
+    settled: bool = False
+    #: By task id, generated sensors included. None until `Snapshot.load` is asked for them.
+    attempts: dict[str, Attempt] | None = None
+
+    @property
+    def fingerprint(self) -> tuple[object, ...]:
+        """Differs whenever any task state of the run differs."""
+        return self.id, self.state, self.clears, self.logical_date, self.interval, self.unfinished
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
+    def is_new(self) -> bool:
+        return self.state == "queued" and not self.clears
+
+
+class DagState(NamedTuple):
+    paused: bool = False
+    #: Airflow no longer finds the DAG in any file.
+    missing: bool = False
+    max_active_runs: int = 16
+
+
+class Source(Protocol):
+    """Where the details that are too many to read up front come from."""
+
+    def attempts(self, runs: Collection[Run]) -> Mapping[Run, dict[str, Attempt]]: ...
+
+    def sequence(self, wanted: Collection[tuple[Run, str]]) -> Mapping[tuple[Run, str, str], int]:
+        """For (run, step, "running" or "success"), the place of the current try's event in one global order."""
+        ...
+
+
+@dataclass
+class Snapshot:
+    graph: Graph
+    source: Source
+    dags: dict[str, DagState] = field(default_factory=dict)
+    #: The run that stands for each period of each DAG.
+    runs: dict[str, dict[int, Run]] = field(default_factory=dict)
+    #: Runs that stand for no period, with the reason.
+    strays: dict[str, dict[Run, str]] = field(default_factory=dict)
+    #: For each DAG, the spans of time that have had a finished run, even if it has since been deleted.
+    history: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+
+    def place(self, dag: Dag, runs: Iterable[Run]) -> None:
+        """Decide which period each of a DAG's runs stands for."""
+        placed: dict[int, Run] = {}
+        strays: dict[Run, str] = {}
+        for run in sorted(runs, key=lambda run: (run.is_new, not _is_on_grid(dag, run), run.id)):
+            if (reason := stray_reason(dag, run)) is None:
+                run.period = dag.calendar.index(run.logical_date or 0)
+                if (other := placed.setdefault(run.period, run)) is run:
+                    continue
+                name = dag.calendar.name(run.period)
+                reason = f"{name} already has the run {other.run_id}. To redo it: aftershock clear {dag.id}@{name}"
+            strays[run] = reason
+        self.runs[dag.id], self.strays[dag.id] = placed, strays
+
+    def run(self, dag: str, period: int) -> Run | None:
+        return self.runs[dag].get(period)
+
+    def load(self, runs: Iterable[Run]) -> None:
+        if lacking := {run for run in runs if run.attempts is None}:
+            found = self.source.attempts(lacking)
+            for run in lacking:
+                run.attempts = found.get(run, {})
+
+    def attempts(self, run: Run) -> dict[str, Attempt]:
+        if run.attempts is None:
+            self.load([run])
+        return run.attempts or {}
+
+    def attempt(self, task: Task) -> Attempt | None:
+        """A task's current try. One in a settled run comes without dates unless the run is loaded."""
+        run = self.runs[task.dag].get(task.period)
+        if run is None:
+            return None
+        return SETTLED if run.settled and run.attempts is None else self.attempts(run).get(task.step)
+
+    def was_removed(self, dag: Dag, period: int) -> bool:
+        """Whether the period had a finished run that is gone, by deletion or `airflow db clean`."""
+        start, end = dag.calendar.start(period), dag.calendar.end(period)
+        return period not in self.runs[dag.id] and any(
+            since <= start and end <= until for since, until in self.history.get(dag.id, ())
+        )
+
+    def missing_periods(self, dag: Dag, now: float) -> list[int]:
+        """Due periods that catch-up owes a run."""
+        if not dag.catchup or dag.first is None:
+            return []
+        owed = set(range(dag.first, dag.last_due(now) + 1)).difference(self.runs[dag.id])
+        for since, until in self.history.get(dag.id, ()):
+            first = dag.calendar.index(since)
+            owed.difference_update(range(first + (dag.calendar.start(first) < since), dag.calendar.index(until)))
+        return sorted(owed)
+
+    def history_now(self, dag: Dag) -> list[tuple[float, float]]:
+        """The DAG's history with its present finished runs merged in."""
+        spans = [
+            (dag.calendar.start(period), dag.calendar.end(period))
+            for period, run in self.runs[dag.id].items()
+            if not run.is_active
+        ]
+        merged: list[tuple[float, float]] = []
+        for since, until in sorted([*spans, *self.history.get(dag.id, ())]):
+            if merged and since <= merged[-1][1]:
+                merged[-1] = merged[-1][0], max(until, merged[-1][1])
+            else:
+                merged.append((since, until))
+        return merged
+
+    def horizon(self, now: float) -> float:
+        """An instant by which every period that has a run has started."""
+        dags = self.graph.dags
+        return max([now, *(dags[dag].calendar.start(max(runs)) for dag, runs in self.runs.items() if runs)])
+
+
+def stray_reason(dag: Dag, run: Run) -> str | None:
+    """Why a run can stand for no period at all."""
+    on = dag.calendar
+    if run.logical_date is None:
+        example = on.local(on.start(dag.first)).isoformat() if dag.first is not None else "2026-07-01T00:00:00+00:00"
+        return (
+            "This run has no logical date, so it names no period. Trigger it with a logical date inside the period: "
+            f"airflow dags trigger {dag.id} --logical-date {example}"
+        )
+    period = on.index(run.logical_date)
+    if not dag.has_period(period):
+        return f"{on.name(period)} is outside the `start` and `end` of {dag.id}. Name a period between them."
+    if dag.managed and run.interval and not run.is_new:
+        made_for = on.index(run.interval[0])
+        if run.interval != (on.start(made_for), on.end(made_for)):
+            since, until = (on.local(instant).isoformat(timespec="minutes") for instant in run.interval)
+            return (
+                f"This run covers {since} to {until}, which is not a period of {dag.id} now ({on.kind}, {on.zone}). "
+                f"Delete it to run {on.name(period)} anew, or keep its data: aftershock accept {dag.id}@{on.name(period)}"
+            )
+    return None
+
+
+def _is_on_grid(dag: Dag, run: Run) -> bool:
+    return run.logical_date is not None and run.logical_date == dag.calendar.start(dag.calendar.index(run.logical_date))
