@@ -20,6 +20,14 @@ FORMAT = 1
 HEAD_KEY = "aftershock"
 STEPS_KEY = "aftershock_steps"
 _RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (Overlap, Offset, Window)}
+_DEFAULTS = {
+    kind: {
+        each.name: each.default if each.default_factory is MISSING else each.default_factory()
+        for each in fields(kind)
+        if each.compare
+    }
+    for kind in (Dag, Step, Need)
+}
 
 
 def encode(dag: Dag) -> dict[str, str]:
@@ -91,17 +99,8 @@ def _changed(value: Dag | Step | Need, skip: tuple[str, ...] = ()) -> dict[str, 
     """The fields that differ from their defaults."""
     return {
         name: getattr(value, name)
-        for name, default in _defaults(type(value)).items()
+        for name, default in _DEFAULTS[type(value)].items()
         if name not in skip and getattr(value, name) != default
-    }
-
-
-@lru_cache
-def _defaults(kind: Any) -> dict[str, Any]:
-    return {
-        each.name: each.default if each.default_factory is MISSING else each.default_factory()
-        for each in fields(kind)
-        if each.compare
     }
 
 

@@ -26,7 +26,7 @@ def parse_duration(text: str) -> float:
 def format_duration(seconds: float) -> str:
     """The two largest units, as in `1h30m`."""
     rest = round(abs(seconds))
-    parts = []
+    parts: list[str] = []
     for unit in "dhms":
         amount, rest = divmod(rest, _UNITS[unit])
         if amount or parts:

@@ -155,7 +155,7 @@ class Graph:
 
     def readers(self, task: Task) -> list[Task]:
         """The tasks that read a task's result directly: the converse of `needs`."""
-        found = {}
+        found: dict[Task, None] = {}
         todo = [(self.node(task.dag, task.step), task.period)]
         passed = set()
         for node, period in todo:

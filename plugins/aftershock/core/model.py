@@ -184,7 +184,7 @@ class Dag:
 
     def first_of(self, step: str) -> int | None:
         own = self.layout.steps[step].first
-        return self.first if own is None else own
+        return self.first if own is None else own if self.first is None else max(own, self.first)
 
     def has_period(self, period: int) -> bool:
         return (self.first is None or period >= self.first) and (self.last is None or period <= self.last)

@@ -119,6 +119,15 @@ class Window(Rule):
         start, end = self.span(mine, period)
         return end <= start
 
+    def shifts(self, mine: Calendar, theirs: Calendar) -> range | None:
+        if mine is not theirs:
+            return None
+        if (self.first.unit, self.last.unit) == ("start", "end"):
+            return range(1)
+        if self.first.counts(mine) and self.last.counts(mine) and self.first.count <= self.last.count:
+            return range(self.first.count + 1, self.last.count + 2)
+        return None
+
     def arguments(self) -> list[Any]:
         return [f"{self.first}..{self.last}"]
 

@@ -67,7 +67,7 @@ class Overview:
 
     @cached_property
     def failed(self) -> dict[Task, None]:
-        found = {}
+        found: dict[Task, None] = {}
         for run in self.unsettled_runs:
             if any(state == "failed" for state, _ in run.unfinished):
                 steps = self.graph.dags[run.dag].layout.steps

@@ -54,6 +54,10 @@ class TimeParam:
             instant = units.start(units.index(instant))
         return instant, instant
 
+    def counts(self, on: Calendar) -> bool:
+        """Whether it counts whole periods of that calendar, so that -1 is the period itself."""
+        return _UNITS.get(self.unit) == on.kind and not self.edge
+
     def is_dated(self, on: Calendar) -> bool:
         """Whether the span always starts at a local midnight."""
         return on.dated if self.unit in ("start", "end") else self.unit not in ("min", "h")
@@ -93,8 +97,3 @@ def fill_one(
     if placeholder["value"] == "tenant":
         return tenant or ""
     return str(param_value(placeholder["value"].removeprefix("params."), params))
-
-
-def fill(text: str, on: Calendar, period: int, tenant: str | None, params: Mapping[str, object]) -> str:
-    """Replace the placeholders that are ours. Any other `${...}` stays as typed."""
-    return PLACEHOLDER.sub(lambda placeholder: fill_one(placeholder, on, period, tenant, params), text)
