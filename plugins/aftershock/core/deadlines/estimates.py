@@ -1,0 +1,37 @@
+"""How long tasks are expected to take, and how many can run at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import inf
+
+from aftershock.core.model import Step
+
+DEFAULT_SECONDS = 1800.0
+DEFAULT_POOL = "default_pool"
+
+
+@dataclass(frozen=True)
+class Estimates:
+    #: Measured seconds, by DAG and step.
+    measured: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    #: How much a duration varies from run to run: its standard deviation over its mean.
+    noise: float = 0
+
+    def of(self, dag_id: str, steps: list[Step]) -> list[float]:
+        measured = self.measured.get(dag_id, {})
+        return [measured.get(step.name, DEFAULT_SECONDS if step.duration is None else step.duration) for step in steps]
+
+
+@dataclass(frozen=True)
+class Capacity:
+    #: Tasks at once, over all pools: Airflow's `parallelism`.
+    slots: float = inf
+    #: The size of each pool. One that is not listed sets no limit.
+    pools: Mapping[str, float] = field(default_factory=dict)
+    #: Tasks at once in one run of a DAG: Airflow's `max_active_tasks`.
+    per_run: Mapping[str, int] = field(default_factory=dict)
+    #: Seconds for which a task holds its slot beyond its own duration, while it is being launched.
+    overhead: float = 0
+
+
+UNLIMITED = Capacity()

@@ -1,0 +1,65 @@
+"""Which other runs can make a run's tasks urgent.
+
+Readers go on for ever where a step needs its own past. Only the first period that reads a run under each need can
+set its latest starts, since deadlines move on with the period. A chain that comes back to a DAG is followed once,
+and after that only as far as the next period of a slower DAG with a deadline that it feeds.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+
+from aftershock.core.calendars import Calendar
+from aftershock.core.deadlines.instants import has_deadline
+from aftershock.core.graph import Graph
+from aftershock.core.run_graph import RunGraph, RunKey
+
+#: Runs further off are left out once this many tasks have been taken in. Their deadlines are the least pressing.
+MAX_BEYOND = 1_000_000
+
+
+class Horizon(RunGraph):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        #: For each DAG that leads to a deadline, the calendars of the nearest DAGs that have one.
+        self.feeds: dict[str, set[Calendar]] = {
+            dag.id: {dag.calendar} for dag in graph.dags.values() if has_deadline(dag)
+        }
+        todo = list(self.feeds)
+        for reader in todo:
+            for upstream, _ in self._inputs[reader]:
+                known = self.feeds.setdefault(upstream, set())
+                if not self.feeds[reader] <= known and not has_deadline(graph.dags[upstream]):
+                    known |= self.feeds[reader]
+                    todo.append(upstream)
+
+    def beyond(self, runs: Collection[RunKey], counts: Callable[[RunKey], bool] = lambda _: True) -> list[RunKey]:
+        """The runs, of those that `counts`, through which a deadline can reach `runs`, the nearest first."""
+        seen = set(runs)
+        # With each run, the period in which the way to it first met each DAG, and the DAGs that it has met twice.
+        todo: list[tuple[RunKey, dict[str, int], frozenset[str]]] = [
+            (key, {key[0]: key[1]}, frozenset()) for key in runs
+        ]
+        size = 0
+        for key, met, twice in todo:
+            for reader in self._first_readers(*key):
+                dag_id, period = reader
+                if reader in seen or (dag_id in twice and not self._is_near(dag_id, met[dag_id], period)):
+                    continue
+                seen.add(reader)
+                if counts(reader) and size < MAX_BEYOND:
+                    size += len(self._graph.dags[dag_id].layout.order)
+                    todo.append((reader, {dag_id: period} | met, twice | {dag_id} if dag_id in met else twice))
+        return [key for key, _, _ in todo[len(runs) :]]
+
+    def _first_readers(self, dag_id: str, period: int) -> Iterator[RunKey]:
+        for reader_id, chain in self._readers[dag_id]:
+            if reader_id in self.feeds:
+                periods = {period}
+                for each in reversed(chain):
+                    periods = each.readers_of_all(periods)
+                reader = self._graph.dags[reader_id]
+                if (first := min(filter(reader.has_period, periods), default=None)) is not None:
+                    yield reader_id, first
+
+    def _is_near(self, dag_id: str, first: int, period: int) -> bool:
+        own = self._graph.dags[dag_id].calendar
+        return any(own.end(period) <= on.end(on.index(own.end(first) - 1)) for on in self.feeds[dag_id])

@@ -1,0 +1,129 @@
+"""The work that is under way, read from an overview."""
+
+from math import inf
+
+from aftershock.core.deadlines.instants import has_deadline, has_lapsed
+from aftershock.core.deadlines.ranking import Band
+from aftershock.core.deadlines.simulator import Schedule
+from aftershock.core.deadlines.work import Work, WorkRun
+from aftershock.core.model import Dag, Task
+from aftershock.core.overview import Overview
+from aftershock.core.run_graph import RunKey
+from aftershock.core.snapshot import SETTLED, UNASKED_POOL
+
+#: How many tasks of runs that catch-up has yet to create are played. Older ones are taken to be ready.
+MAX_OWED = 50_000
+
+
+def band_of_run(dag: Dag, period: int, is_backfill: bool, now: float) -> Band:
+    # Airflow makes no second run for a period, so a backfill of the newest one is the live work itself.
+    if is_backfill and period < dag.calendar.index(now - dag.delay) - 1:
+        return Band.BACKFILL
+    return Band.LAPSED if has_lapsed(dag, period, now) else Band.LIVE
+
+
+def band_now(overview: Overview, key: RunKey) -> Band:
+    run = overview.snapshot.run(*key)
+    return band_of_run(overview.graph.dags[key[0]], key[1], bool(run and run.backfill), overview.now)
+
+
+def current_period(overview: Overview, dag: Dag) -> int:
+    """The oldest unfinished period whose deadline still matters, else the newest that is due, else the first."""
+    newest = dag.last_due(overview.now)
+    unfinished = [
+        period
+        for period, run in overview.snapshot.runs[dag.id].items()
+        if period < newest and run.state != "success" and band_now(overview, (dag.id, period)) == Band.LIVE
+    ]
+    return min(unfinished, default=newest if dag.first is None else max(newest, dag.first))
+
+
+def runs_in_play(overview: Overview) -> list[RunKey]:
+    """The active runs, each deadline's current run unless it has succeeded, and the owed runs that those need."""
+    snapshot = overview.snapshot
+    keys = {(run.dag, run.period): None for run in overview.unsettled_runs if run.is_active}
+    for dag in filter(has_deadline, overview.graph.dags.values()):
+        for period in (current_period(overview, dag), dag.last_due(overview.now)):
+            run = snapshot.run(dag.id, period)
+            if run.state != "success" if run else dag.has_period(period) and not snapshot.was_removed(dag, period):
+                keys[dag.id, period] = None
+    todo, owed = list(keys), 0
+    for key in todo:
+        for needed in overview.checkpoint.run_graph.inputs(*key):
+            if owed < MAX_OWED and needed not in keys and not snapshot.run(*needed) and will_run(overview, needed):
+                owed += len(overview.graph.dags[needed[0]].layout.order)
+                keys[needed] = None
+                todo.append(needed)
+    return sorted(todo)
+
+
+def will_run(overview: Overview, key: RunKey) -> bool:
+    """Whether a period that has no run gets one without anyone asking."""
+    dag, period = overview.graph.dags[key[0]], key[1]
+    return (
+        dag.has_period(period)
+        and ((dag.catchup and dag.first is not None) or period >= dag.last_due(overview.now))
+        and not overview.snapshot.was_removed(dag, period)
+    )
+
+
+def lends_urgency(overview: Overview, key: RunKey) -> bool:
+    """Whether a run that is not in play still has work to come that someone is waiting for."""
+    run = overview.snapshot.run(*key)
+    return (run.state != "success" if run else will_run(overview, key)) and band_now(overview, key) == Band.LIVE
+
+
+def progress(overview: Overview, work: Work) -> Schedule:
+    """What has begun and finished. A task that cannot start until someone acts is never released."""
+    state = Schedule(overview.now, releases := [overview.now] * work.size, [inf] * work.size, [inf] * work.size)
+    unusable = [task for run in work.runs for task in _read_run(overview, run, state, releases)]
+    stale = [place for task in overview.checkpoint.stale if (place := work.place(task)) is not None]
+    for task in (*unusable, *(place for place in stale if place < work.size)):
+        for reader in work.readers[task]:
+            releases[reader] = max(releases[reader], _ready(overview, work.task(task), work, reader))
+    for needed, readers in work.outside.items():
+        if not overview.checkpoint.holds(needed):
+            for reader in readers:
+                releases[reader] = max(releases[reader], _ready(overview, needed, work, reader))
+    return state
+
+
+def _read_run(overview: Overview, played: WorkRun, state: Schedule, releases: list[float]) -> list[int]:
+    """Fills in one run, and returns its skipped tasks: they are over, but their readers cannot start."""
+    snapshot, dag, now = overview.snapshot, played.dag, overview.now
+    run, standing = snapshot.run(*played.key), snapshot.dags[dag.id]
+    halted = standing.paused or standing.missing or not (run.is_active if run else will_run(overview, played.key))
+    releases[played.tasks.start : played.tasks.stop] = [inf if halted else dag.due(played.period)] * len(played.tasks)
+    if run is None:
+        return []
+    attempts = dict.fromkeys(played.places, SETTLED) if run.settled and run.attempts is None else snapshot.attempts(run)
+    skipped = []
+    for step, task in zip(played.places, played.tasks, strict=True):
+        attempt = attempts.get(step)
+        if attempt is None or attempt.state == "failed":
+            releases[task] = inf
+        elif attempt.state in ("success", "skipped"):
+            state.finished[task] = min(attempt.ended or run.ended or now, now)
+            state.began[task] = min(attempt.started or inf, state.finished[task])
+            if attempt.state == "skipped":
+                skipped.append(task)
+        elif attempt.is_live:
+            state.began[task] = min(attempt.started or now, now)
+        elif attempt.pool == UNASKED_POOL or (
+            attempt.state == "upstream_failed" and Task(dag.id, step, played.period) in overview.failed
+        ):
+            releases[task] = inf
+    return skipped
+
+
+def _ready(overview: Overview, needed: Task, work: Work, reader: int) -> float:
+    """When a reader can have an input that is not played, or that is over and no good."""
+    if needed in overview.checkpoint.stale:
+        return inf if work.steps[reader].on_stale == "wait" else overview.now
+    key = needed.dag, needed.period
+    run = overview.snapshot.run(*key)
+    attempt = overview.snapshot.attempt(needed)
+    coming = (
+        run.is_active and attempt and attempt.state not in ("failed", "skipped") if run else will_run(overview, key)
+    )
+    return overview.graph.dags[needed.dag].due(needed.period) if coming else inf

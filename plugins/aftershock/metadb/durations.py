@@ -1,0 +1,125 @@
+"""What the database knows about time: how long tasks took, when runs were delivered, and how many slots there are."""
+
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from math import inf, sqrt
+from statistics import median
+
+from airflow.configuration import conf
+from airflow.jobs.job import Job
+from airflow.models import DagModel, DagRun, Pool, TaskInstance
+from airflow.sdk import timezone
+from sqlalchemy import ColumnElement, and_, bindparam, case, func, select
+from sqlalchemy.orm import Session
+
+from aftershock.core.deadlines.adherence import Delivery
+from aftershock.core.deadlines.estimates import Capacity, Estimates
+from aftershock.core.deadlines.instants import step_deadlines
+from aftershock.core.graph import Graph
+from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
+from aftershock.core.snapshot import Run
+
+SAMPLES = 5
+#: A DAG's history is read back to its fifth successful run, and never further than this many runs.
+MAX_RUNS = 50
+_TI, _RUN = TaskInstance.__table__.c, DagRun.__table__.c
+_OF_RUN = and_(_TI.dag_id == _RUN.dag_id, _TI.run_id == _RUN.run_id)
+_IS_STEP: ColumnElement[bool] = and_(~_TI.task_id.endswith(SENSOR_SUFFIX), ~_TI.task_id.endswith(ARRIVAL_SUFFIX))
+
+
+def read_estimates(session: Session, dag_ids: Collection[str]) -> Estimates:
+    """The mean of each step's last 5 successes, in one statement. A success that has since been cleared counts."""
+    newest_first = case((_RUN.end_date.is_(None), 0), else_=1), _RUN.end_date.desc(), _RUN.id.desc()
+    succeeded = case((_RUN.state == "success", 1), else_=0)
+    ranked = (
+        select(
+            _RUN.dag_id,
+            _RUN.run_id,
+            func.row_number().over(partition_by=_RUN.dag_id, order_by=newest_first).label("place"),
+            (func.sum(succeeded).over(partition_by=_RUN.dag_id, order_by=newest_first) - succeeded).label("newer"),
+        )
+        .where(_RUN.dag_id.in_(dag_ids), (_RUN.state != "queued") | (_RUN.clear_number > 0))
+        .subquery()
+    )
+    successes = (
+        select(
+            _TI.dag_id,
+            _TI.task_id,
+            _TI.duration,
+            func.row_number().over(partition_by=(_TI.dag_id, _TI.task_id), order_by=_TI.end_date.desc()).label("place"),
+        )
+        .join(ranked, and_(_TI.dag_id == ranked.c.dag_id, _TI.run_id == ranked.c.run_id))
+        .where(ranked.c.newer < SAMPLES, ranked.c.place <= MAX_RUNS, _IS_STEP)
+        # A task that was marked successful without ever running has no try, and says nothing about its duration.
+        .where(_TI.state == "success", _TI.try_number > 0, _TI.duration >= 0, _TI.end_date.is_not(None))
+        .subquery()
+    )
+    seconds = successes.c.duration
+    rows = session.execute(
+        select(successes.c.dag_id, successes.c.task_id, func.avg(seconds), func.avg(seconds * seconds), func.count())
+        .where(successes.c.place <= SAMPLES)
+        .group_by(successes.c.dag_id, successes.c.task_id)
+    )
+    measured: dict[str, dict[str, float]] = {dag_id: {} for dag_id in dag_ids}
+    names: dict[str, str] = {}
+    variance = squares = 0.0
+    for dag_id, step, mean, mean_square, count in rows:
+        measured[dag_id][names.setdefault(step, step)] = mean
+        if count > 1:
+            variance += max(mean_square - mean * mean, 0) * count / (count - 1)
+            squares += mean * mean
+    return Estimates(measured, sqrt(variance / squares) if squares else 0)
+
+
+def read_deliveries(session: Session, graph: Graph, runs: Collection[Run]) -> Mapping[Run, Delivery]:
+    """When each run's deadlines were first delivered, whatever has been cleared since."""
+    by_id = {run.id: run for run in runs}
+    named = {name for run in runs for name in step_deadlines(graph.dags[run.dag].layout)}
+    deliveries: dict[Run, dict[str | None, float]] = {run: {} for run in runs}
+    if not runs:
+        return deliveries
+    # Written into the statement, since a month of runs can be more than a database takes as parameters.
+    run_ids = bindparam("run_ids", list(by_id), expanding=True, literal_execute=True)
+    over = _TI.state.in_(("success", "skipped"))
+    steps = (
+        select(
+            _RUN.id,
+            case((_TI.task_id.in_(named), _TI.task_id), else_="").label("step"),
+            func.min(case((over, _TI.end_date))).label("ended"),
+        )
+        .join_from(DagRun.__table__, TaskInstance.__table__, _OF_RUN)
+        .where(_RUN.id.in_(run_ids), _IS_STEP, _TI.state.is_distinct_from("removed"))
+        .group_by(_RUN.id, _TI.task_id)
+        .subquery()
+    )
+    rows = session.execute(
+        select(steps.c.id, steps.c.step, func.max(steps.c.ended), func.count() - func.count(steps.c.ended)).group_by(
+            steps.c.id, steps.c.step
+        )
+    )
+    for run_id, step, ended, undelivered in rows:
+        delivery = deliveries[by_id[run_id]]
+        delivery[step] = inf if undelivered else ended.timestamp()
+        delivery[None] = max(delivery.get(None, 0), delivery[step])
+    return deliveries
+
+
+def read_capacity(session: Session) -> Capacity:
+    """`parallelism` for each scheduler that is alive, the pools, and each DAG's `max_active_tasks`."""
+    alive = timezone.utcnow() - timedelta(seconds=conf.getint("scheduler", "scheduler_health_check_threshold"))
+    schedulers = session.scalar(
+        select(func.count()).where(Job.job_type == "SchedulerJob", Job.state == "running", Job.latest_heartbeat > alive)
+    )
+    launches = session.execute(
+        select(_TI.queued_dttm, _TI.start_date)
+        .where(_TI.state == "running", _TI.working_set.is_(True), _TI.start_date > _TI.queued_dttm)
+        .limit(200)
+    ).all()
+    return Capacity(
+        slots=conf.getint("core", "parallelism") * (schedulers or 1) or inf,
+        pools={name: slots for name, slots in session.execute(select(Pool.pool, Pool.slots)) if slots >= 0},
+        per_run={
+            name: most for name, most in session.execute(select(DagModel.dag_id, DagModel.max_active_tasks)) if most
+        },
+        overhead=median([(started - queued).total_seconds() for queued, started in launches] or [0]),
+    )

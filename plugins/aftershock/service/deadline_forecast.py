@@ -1,0 +1,227 @@
+"""Builds the forecast: the live work played to its end on the real slots, and the past month's record."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from heapq import nlargest
+from math import inf
+from time import monotonic
+from typing import NamedTuple
+
+from aftershock.metadb.sessions import reading
+from aftershock.service.answers import task_json
+
+from aftershock.core.deadlines.adherence import Outcome, outcome, plain_delivery, recent_runs
+from aftershock.core.deadlines.estimates import DEFAULT_POOL, Capacity
+from aftershock.core.deadlines.instants import has_deadline
+from aftershock.core.deadlines.latest import path_to
+from aftershock.core.deadlines.live import current_period, progress
+from aftershock.core.deadlines.save_most import Outlook
+from aftershock.core.deadlines.simulator import TOLERANCE, Schedule, tightest
+from aftershock.core.deadlines.work import Work, WorkRun
+from aftershock.core.graph import Graph
+from aftershock.core.model import Dag, Task
+from aftershock.core.overview import Overview
+from aftershock.core.snapshot import Run
+from aftershock.metadb.durations import read_capacity, read_deliveries
+from aftershock.service.deadline_planner import LARGE, live_plan
+from aftershock.service.deadline_types import (
+    Adherence,
+    Bar,
+    BarState,
+    DagForecast,
+    Forecast,
+    instant_json,
+    seconds_json,
+)
+
+MAX_BARS = 40
+#: A forecast of large work is served again for this many times as long as it took to make.
+_REST = 10
+
+
+class _Row(NamedTuple):
+    forecast: DagForecast
+    #: The DAGs that its deciding task and its reason may name.
+    names: frozenset[str] = frozenset()
+
+
+class _Made(NamedTuple):
+    graph: Graph
+    expires: float
+    now: float
+    capacity: Capacity
+    rows: list[_Row]
+
+
+_kept: _Made | None = None
+
+
+def make_forecast(overview: Overview, visible: Collection[str] | None, slots: int | None = None) -> Forecast:
+    """`slots` asks what would happen with that many, in place of the real `parallelism` and default pool."""
+    global _kept
+    made = _kept
+    if slots or made is None or made.graph is not overview.graph or made.expires <= monotonic():
+        made = _make(overview, slots)
+        _kept = None if slots else made
+    rows = [
+        row if visible is None or all(name in visible for name in names) else _without_cause(row)
+        for row, names in made.rows
+        if visible is None or row["dag"] in visible
+    ]
+    pools = made.capacity.pools
+    limit = min(made.capacity.slots, sum(pools.values()) if DEFAULT_POOL in pools else inf)
+    on_time = sum(row["on_time"] for row in rows)
+    return {
+        "as_of": datetime.fromtimestamp(made.now, UTC).isoformat(timespec="seconds"),
+        "slots": None if limit == inf else int(limit),
+        "on_time": on_time,
+        "late": len(rows) - on_time,
+        "put_last": [row["dag"] for row in rows if row["put_last"]],
+        "dags": rows,
+        "hidden": len(made.rows) - len(rows),
+    }
+
+
+def _without_cause(row: DagForecast) -> DagForecast:
+    return {**row, "deciding_task": None, "reason": "It depends on a DAG that you may not see."}
+
+
+def _make(overview: Overview, slots: int | None) -> _Made:
+    began, graph, snapshot = monotonic(), overview.graph, overview.snapshot
+    periods = {dag: current_period(overview, dag) for dag in graph.dags.values() if has_deadline(dag)}
+    recent = {dag: recent_runs(snapshot, dag, overview.now) for dag in periods}
+    current = {run for dag, period in periods.items() if (run := snapshot.run(dag.id, period))}
+    plain = {run: plain_delivery(graph.dags[run.dag], run) for run in current.union(*recent.values())}
+    with reading() as session:
+        capacity = read_capacity(session)
+        read = read_deliveries(session, graph, [run for run, delivery in plain.items() if delivery is None])
+    if slots:
+        capacity = replace(capacity, slots=slots, pools={**capacity.pools, DEFAULT_POOL: slots})
+    if not periods:
+        return _Made(graph, 0, overview.now, capacity, [])
+    outcomes = {run: outcome(graph.dags[run.dag], run.period, known or read[run]) for run, known in plain.items()}
+    plan = live_plan(overview)
+    state = progress(overview, plan.work)
+    ahead = plan.outlook(capacity, state)
+    if sum(len(dag.layout.order) for dag in periods) <= LARGE:
+        snapshot.load(current)
+    rows = []
+    for dag, period in periods.items():
+        run, played = snapshot.run(dag.id, period), plan.work.by_key.get((dag.id, period))
+        # With no run, and none to come, the period stands as undelivered.
+        result = outcomes[run] if run else outcome(dag, period, {})
+        if result is None:
+            continue
+        row = _recorded(dag, run, result, _adherence(dag, recent[dag], outcomes, overview.now))
+        if played and played.tasks.start < plan.work.size and not (run and run.state == "success"):
+            rows.append(_expected(overview, plan.work, played, state, ahead, row))
+        else:
+            rows.append(_Row(row))
+    rows.sort(key=lambda row: (-inf if (slack := row.forecast["slack"]) is None else slack, row.forecast["dag"]))
+    rest = (monotonic() - began) * _REST if plan.work.size > LARGE else 0
+    return _Made(graph, monotonic() + rest, overview.now, capacity, rows)
+
+
+def _recorded(dag: Dag, run: Run | None, result: Outcome, adherence: Adherence) -> DagForecast:
+    """A period as the database has it."""
+    steps = dag.steps_in(result.period)
+    attempts = (run and run.attempts) or {}
+    spans = {
+        step: (attempt.started, attempt.ended)
+        for step in steps
+        if (attempt := attempts.get(step)) and attempt.started and attempt.ended
+    }
+    shown = nlargest(MAX_BARS, spans, key=lambda step: spans[step][1] - spans[step][0])
+    finished = run is not None and run.state == "success"
+    return {
+        "dag": dag.id,
+        "pipeline": dag.pipeline,
+        "tenant": dag.tenant,
+        "weight": dag.weight,
+        "period": dag.calendar.name(result.period),
+        "due": instant_json(dag, dag.due(result.period)) or "",
+        "deadline": instant_json(dag, result.deadline) or "",
+        "expected_finish": instant_json(dag, result.delivered),
+        "slack": seconds_json(result.deadline - result.delivered),
+        "on_time": result.met,
+        "verdict": "met" if result.met else "missed" if finished else "blocked",
+        "put_last": False,
+        "deciding_task": None,
+        "reason": "" if run else "Its run was deleted.",
+        "tasks": len(steps),
+        "done": len(steps) if finished else 0,
+        "bars": [_bar(dag, step, *spans[step], "done", False) for step in sorted(shown, key=spans.__getitem__)],
+        "adherence": adherence,
+    }
+
+
+def _expected(overview: Overview, work: Work, run: WorkRun, state: Schedule, ahead: Outlook, row: DagForecast) -> _Row:
+    """A period that is unfinished, as the simulation has it."""
+    schedule = ahead.schedule
+    slack, last = tightest(work, run, schedule) or (inf, run.tasks[-1])
+    path = path_to(work, last, schedule.finished, schedule.releases)
+    on_time = slack >= -TOLERANCE
+    row = {
+        **row,
+        "deadline": instant_json(run.dag, work.deadlines[last]) or "",
+        "expected_finish": instant_json(run.dag, schedule.finished[last]),
+        "slack": seconds_json(slack),
+        "on_time": on_time,
+        "verdict": "on_track" if on_time else "blocked" if slack == -inf else "late",
+        "put_last": run.key in ahead.put_last,
+        "done": sum(state.finished[task] < inf for task in run.tasks),
+        "bars": _bars(work, run, state, schedule, set(path)),
+    }
+    deciding = work.task(next((task for task in path if state.finished[task] == inf), last))
+    if slack == -inf:
+        deciding = [deciding, *overview.trail(deciding)][-1]
+    row["deciding_task"] = task_json(overview.graph, deciding)
+    row["reason"] = overview.reason(deciding) or _PLAIN_REASONS[overview.state(deciding)]
+    return _Row(row, _dags_around(overview, deciding))
+
+
+_PLAIN_REASONS = {"running": "It is running.", "done": "It has finished."}
+
+
+def _dags_around(overview: Overview, task: Task) -> frozenset[str]:
+    return frozenset(each.dag for each in (task, *overview.trail(task)))
+
+
+def _bars(work: Work, run: WorkRun, state: Schedule, schedule: Schedule, path: set[int]) -> list[Bar]:
+    _, _, began, finished = schedule
+    timed = (task for task in run.tasks if finished[task] < inf)
+    shown = nlargest(MAX_BARS, timed, key=lambda task: (task in path, finished[task] - began[task]))
+    return [
+        _bar(
+            run.dag,
+            work.steps[task].name,
+            began[task],
+            finished[task],
+            "done" if state.finished[task] < inf else "running" if state.began[task] < inf else "expected",
+            task in path,
+        )
+        for task in sorted(shown, key=lambda task: (began[task], task))
+    ]
+
+
+def _bar(dag: Dag, step: str, began: float, finished: float, state: BarState, critical: bool) -> Bar:
+    since, until = instant_json(dag, began) or "", instant_json(dag, finished) or ""
+    return {"task": step, "began": since, "finished": until, "state": state, "critical": critical}
+
+
+def _adherence(dag: Dag, runs: list[Run], outcomes: Mapping[Run, Outcome | None], now: float) -> Adherence:
+    decided = [each for run in runs if (each := outcomes[run]) and (each.met or each.deadline < now)]
+    met = sum(each.met for each in decided)
+    return {
+        "met": met,
+        "missed": len(decided) - met,
+        "periods": [
+            {
+                "period": dag.calendar.name(each.period),
+                "met": each.met,
+                "slack": seconds_json(each.deadline - each.delivered),
+            }
+            for each in decided[-31:]
+        ],
+    }

@@ -1,0 +1,101 @@
+"""Keeps the unrolled live work between calls, since the forecast, the alerts and the priorities all start from it.
+
+Call it only inside `mirror.view()`, whose lock also guards what is kept here.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from aftershock.metadb.sessions import reading
+
+from aftershock.core.deadlines.estimates import Capacity, Estimates
+from aftershock.core.deadlines.horizon import Horizon
+from aftershock.core.deadlines.live import band_now, lends_urgency, progress, runs_in_play
+from aftershock.core.deadlines.ranking import Band, banded_finishes
+from aftershock.core.deadlines.save_most import Outlook, outlook
+from aftershock.core.deadlines.simulator import Schedule
+from aftershock.core.deadlines.work import Work
+from aftershock.core.graph import Graph
+from aftershock.core.overview import Overview
+from aftershock.core.run_graph import RunKey
+from aftershock.metadb.durations import read_estimates
+
+#: Work of more tasks than this is not unrolled again merely because one of its runs has finished.
+LARGE = 20_000
+
+
+@dataclass(frozen=True)
+class LivePlan:
+    work: Work
+    bands: Mapping[RunKey, Band]
+    #: Where the work stood when the plan was made.
+    start: Schedule
+
+    @cached_property
+    def finishes(self) -> list[float]:
+        """Latest finishes, in their bands, with nobody put last."""
+        return banded_finishes(self.work, self.bands, finished=self.start.finished)
+
+    @cached_property
+    def expendable(self) -> set[RunKey]:
+        return {run.key for run in self.work.runs if run.dag.when_late == "save-most"}
+
+    def outlook(self, capacity: Capacity, state: Schedule) -> Outlook:
+        return outlook(self.work, capacity, state, self.expendable, self.bands)
+
+
+class _Planner:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.horizon = graph, Horizon(graph)
+        self.plan: LivePlan | None = None
+        self.rests_on: dict[RunKey, object] = {}
+        self.measured: dict[str, Mapping[str, float]] = {}
+        self.noise: dict[str, float] = {}
+        self.read_at: dict[str, object] = {}
+
+    def current(self, overview: Overview) -> LivePlan:
+        runs = runs_in_play(overview)
+        histories = {dag_id: _history(overview, dag_id) for dag_id in {dag_id for dag_id, _ in runs}}
+        rests_on: dict[RunKey, object] = {key: (band_now(overview, key), histories[key[0]]) for key in runs}
+        if self.plan is None or not (
+            rests_on.items() <= self.rests_on.items() if self.plan.work.size > LARGE else rests_on == self.rests_on
+        ):
+            self.plan = None
+            beyond = self.horizon.beyond(runs, lambda key: lends_urgency(overview, key))
+            estimates = self.estimates(overview, {dag_id for dag_id, _ in (*runs, *beyond)})
+            work = Work(self.graph, runs, estimates, beyond)
+            self.plan = LivePlan(work, {key: band_now(overview, key) for key in runs}, progress(overview, work))
+            self.rests_on = rests_on
+        return self.plan
+
+    def estimates(self, overview: Overview, dag_ids: Collection[str]) -> Estimates:
+        histories = {dag_id: _history(overview, dag_id) for dag_id in dag_ids}
+        if outdated := {dag_id: at for dag_id, at in histories.items() if self.read_at.get(dag_id) != at}:
+            with reading() as session:
+                found = read_estimates(session, list(outdated))
+            self.measured.update(found.measured)
+            self.noise.update(dict.fromkeys(outdated, found.noise))
+            self.read_at.update(outdated)
+        return Estimates(self.measured, _mean(self.noise[dag_id] for dag_id in dag_ids if self.noise[dag_id]))
+
+
+_planner: _Planner | None = None
+
+
+def live_plan(overview: Overview) -> LivePlan:
+    """The same object for as long as no run in play comes, is cleared or changes band."""
+    global _planner
+    if _planner is None or _planner.graph is not overview.graph:
+        _planner = _Planner(overview.graph)
+    return _planner.current(overview)
+
+
+def _history(overview: Overview, dag_id: str) -> int:
+    """Differs once one of the DAG's runs has come, gone, ended or been cleared."""
+    return hash(tuple((run.id, run.clears, run.is_active) for run in overview.snapshot.runs[dag_id].values()))
+
+
+def _mean(values: Iterable[float]) -> float:
+    return fmean(list(values) or [0])
