@@ -1,0 +1,1 @@
+"""Job events in, and start messages out."""

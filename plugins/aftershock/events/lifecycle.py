@@ -1,0 +1,99 @@
+"""What happens to a job without an event: its start, its timeout and its next try."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from aftershock.core.durations import format_duration
+from aftershock.core.graph import Graph
+from aftershock.core.model import Dag, Task
+from aftershock.core.snapshot import Run
+from aftershock.metadb.external import Job, Receipt, changing_jobs
+from aftershock.metadb.sessions import retrying
+from aftershock.spec.event_schema import EXTERNAL_POOL
+
+log = logging.getLogger(__name__)
+
+#: A step with no state is started too, which spares it a turn of the scheduler's loop.
+STARTABLE = (None, "scheduled")
+_RECONCILER = "aftershock"
+
+
+def prerequisites(dag: Dag, step: str) -> list[str]:
+    """The tasks of a step's own run that must have succeeded before it starts."""
+    return [*dag.layout.upstream[step], *dag.layout.sensors(step)]
+
+
+def timeout_of(dag: Dag, step: str) -> float | None:
+    return (dag.layout.steps[step].external or {}).get("timeout")
+
+
+def start_jobs(graph: Graph, run: Run, steps: Sequence[str]) -> bool:
+    """Start those of a run's steps that are still ready. Their messages are stored in the same transaction."""
+    started = _start(graph.dags[run.dag], run, steps)
+    for step, run_id in started.items():
+        log.info("Job started: task=%s run_id=%s", graph.name(Task(run.dag, step, run.period)), run_id)
+    return bool(started)
+
+
+@retrying
+def _start(dag: Dag, run: Run, steps: Sequence[str]) -> dict[str, str]:
+    started = {}
+    with changing_jobs() as jobs:
+        locked = jobs.current(
+            dag.id, run.run_id, [name for step in steps for name in (step, *prerequisites(dag, step))]
+        )
+        for step in steps:
+            job = locked.get(step)
+            is_ready = all(locked[name].state == "success" for name in prerequisites(dag, step) if name in locked)
+            if (
+                job
+                and is_ready
+                and job.state in STARTABLE
+                and job.pool == EXTERNAL_POOL
+                and job.run_clears == run.clears
+            ):
+                job.start(start_message(dag, step, run.period, job), _RECONCILER, to_send="transport" in dag.events)
+                started[step] = job.run_id
+    return started
+
+
+def start_message(dag: Dag, step: str, period: int, job: Job) -> dict[str, Any]:
+    span = dag.calendar.period(period)
+    optional = {"tenant": dag.tenant, "region": dag.events.get("region"), "timeout_seconds": timeout_of(dag, step)}
+    return {
+        "job_name": step,
+        "pipeline": dag.id,
+        "period": span.name,
+        "start": span.start.isoformat(),
+        "end": span.end.isoformat(),
+        "run_id": job.run_id,
+        "attempt": job.try_number,
+        "timestamp": datetime.now(UTC).isoformat(),
+        **{key: value for key, value in optional.items() if value},
+        **{key: value for key, value in job.trace_context.items() if key in ("traceparent", "tracestate")},
+    }
+
+
+@retrying
+def time_out_jobs(graph: Graph, run: Run, steps: Sequence[str]) -> None:
+    with changing_jobs() as jobs:
+        for step, job in jobs.current(run.dag, run.run_id, list(steps)).items():
+            timeout = timeout_of(graph.dags[run.dag], step) or 0
+            if not job.is_started or (job.started or 0) + timeout > time.time():
+                continue
+            task = Task(run.dag, step, run.period)
+            error = f"The job did not finish within its timeout of {format_duration(timeout)}."
+            report = {"run_id": job.run_id, "metrics": {}, **job.report(), "status": "failed", "error": error}
+            sequel = fail_job(graph, task, job, Receipt("failed", report["run_id"], None), report, _RECONCILER)
+            log.warning("Job timed out: %s task=%s run_id=%s", sequel, graph.name(task), report["run_id"])
+
+
+def fail_job(graph: Graph, task: Task, job: Job, receipt: Receipt, report: Mapping[str, Any], by: str) -> str:
+    """Returns a sentence on what comes next."""
+    delay = job.fail(receipt, report, by, graph.dags[task.dag].layout.steps[task.step].external or {})
+    if delay is None:
+        return "The job has failed, and has no tries left."
+    return f"The job has failed. Try {job.try_number} starts in {format_duration(delay)}."

@@ -1,0 +1,64 @@
+"""The one interface behind which brokers sit. Jobs that use HTTP need none: see `events.client`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from aftershock.core.errors import AftershockError
+
+#: A pipeline's `events` settings, as `spec.event_schema` completes them.
+Settings = Mapping[str, Any]
+#: A transport that hands over fewer events than this has no backlog.
+BATCH = 100
+_NOT_THE_BROKERS = ("publish", "region")
+
+
+class Delivery(NamedTuple):
+    #: The broker's handle for acknowledging it.
+    id: str
+    body: bytes
+
+
+class Transport(Protocol):
+    def receive(self, wait: float) -> list[Delivery]:
+        """Events that nobody has acknowledged, waiting up to about `wait` seconds for the first."""
+
+    def acknowledge(self, deliveries: Sequence[Delivery]) -> None: ...
+
+    def dead_letter(self, delivery: Delivery, reason: str) -> None:
+        """Keep a refused event where it can be sent again from, if the broker has such a place."""
+
+    def send_starts(self, messages: Sequence[Mapping[str, Any]]) -> None:
+        """Returns once the broker holds them all."""
+
+    def send_event(self, body: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def broker_of(settings: Settings) -> tuple[tuple[str, Any], ...]:
+    """Equal for pipelines that share a stream or subscription. Empty for those that use HTTP."""
+    return tuple(sorted((key, value) for key, value in settings.items() if key not in _NOT_THE_BROKERS))
+
+
+def describe(settings: Settings) -> str:
+    return f"{settings['transport']}:{settings.get('stream') or settings['subscription']}"
+
+
+def open_transport(settings: Settings, find_connection: Callable[[str], Any]) -> Transport:
+    """`find_connection` gives the Airflow connection with an id, or None."""
+    kind, connection = settings["transport"], find_connection(settings["connection"])
+    try:
+        if kind == "redis":
+            from aftershock.events.redis_streams import RedisStreams
+
+            return RedisStreams(settings, connection)
+        from aftershock.events.pubsub import PubSub
+
+        return PubSub(settings, connection)
+    except ImportError as error:
+        raise AftershockError(f"{error}. Install the client: pip install 'airflow-aftershock[{kind}]'") from None
+
+
+def missing_connection(settings: Settings) -> AftershockError:
+    name = settings["connection"]
+    return AftershockError(f"There is no Airflow connection '{name}'. Add it: airflow connections add {name} ...")

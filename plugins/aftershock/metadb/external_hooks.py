@@ -1,0 +1,105 @@
+"""What Airflow does around a task that a worker runs, done for a job that runs elsewhere."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from airflow.api_fastapi.execution_api.datamodels import taskinstance as wire
+from airflow.api_fastapi.execution_api.datamodels.asset import AssetProfile
+from airflow.callbacks.callback_requests import EmailRequest, TaskCallbackRequest
+from airflow.callbacks.database_callback_sink import DatabaseCallbackSink
+from airflow.listeners.listener import get_listener_manager
+from airflow.models.asset import AssetModel, TaskOutletAssetReference
+from airflow.models.dag_version import _resolve_ti_callback_bundle_info
+from airflow.models.dagbag import DBDagBag
+from airflow.models.taskinstance import TaskInstance, _stop_remaining_tasks
+from airflow.utils.state import TaskInstanceState
+from sqlalchemy import select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+log = logging.getLogger(__name__)
+
+
+class Hooks:
+    """Outlets, failure callbacks and emails go into the transaction. Listeners are told after its commit."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._later: list[Callable[[], object]] = []
+
+    def started(self, row: TaskInstance) -> None:
+        self._tell("on_task_instance_running", previous_state=TaskInstanceState.SCHEDULED, task_instance=row)
+
+    def ended(self, row: TaskInstance, error: str | None) -> None:
+        if row.state == "success":
+            self._tell("on_task_instance_success", previous_state=TaskInstanceState.RUNNING, task_instance=row)
+            with _optional("update the outlets of a job"):
+                self._update_outlets(row)
+        else:
+            self._tell(
+                "on_task_instance_failed", previous_state=TaskInstanceState.RUNNING, task_instance=row, error=error
+            )
+            with _optional("request the failure callbacks of a job"):
+                self._handle_failure(row, error)
+
+    def after_commit(self) -> None:
+        for call in self._later:
+            try:
+                call()
+            except Exception:
+                log.exception("A listener failed on an external job")
+
+    def _tell(self, hook: str, **arguments: Any) -> None:
+        self._later.append(partial(getattr(get_listener_manager().hook, hook), **arguments))
+
+    def _update_outlets(self, row: TaskInstance) -> None:
+        assets = self._session.execute(
+            select(AssetModel.name, AssetModel.uri)
+            .join(TaskOutletAssetReference, TaskOutletAssetReference.asset_id == AssetModel.id)
+            .where(TaskOutletAssetReference.dag_id == row.dag_id, TaskOutletAssetReference.task_id == row.task_id)
+        )
+        outlets = [AssetProfile(name=name, uri=uri, type="Asset") for name, uri in assets]
+        self._later += TaskInstance.register_asset_changes_in_db(row, outlets, [], session=self._session)
+
+    def _handle_failure(self, row: TaskInstance, error: str | None) -> None:
+        dag = DBDagBag(load_op_links=False).get_dag_for_run(row.dag_run, self._session)
+        if dag is None or not dag.has_task(row.task_id):
+            return
+        task, is_final = dag.get_task(row.task_id), row.state == "failed"
+        if task.has_on_failure_callback if is_final else task.has_on_retry_callback:
+            request = TaskCallbackRequest(**_request(row, error), task_callback_type=TaskInstanceState(row.state))
+            DatabaseCallbackSink().send(request, session=self._session)
+        if task.email and (task.email_on_failure if is_final else task.email_on_retry):
+            email = EmailRequest(**_request(row, error), email_type="failure" if is_final else "retry")
+            DatabaseCallbackSink().send(email, session=self._session)
+        if is_final and dag.fail_fast:
+            _stop_remaining_tasks(task_instance=row, dag=dag, session=self._session)
+
+
+def _request(row: TaskInstance, error: str | None) -> dict[str, Any]:
+    """What the DAG processor needs to run a task's callbacks, as the scheduler asks it for a task that was killed."""
+    bundle_name, bundle_version, version_data = _resolve_ti_callback_bundle_info(row)
+    run = wire.DagRun.model_validate(row.dag_run, from_attributes=True)
+    return {
+        "filepath": row.dag_model.relative_fileloc or "",
+        "bundle_name": bundle_name,
+        "bundle_version": bundle_version,
+        "version_data": version_data,
+        "msg": error,
+        "ti": wire.TaskInstance.model_validate(row, from_attributes=True),
+        "context_from_server": wire.TIRunContext(dag_run=run, max_tries=row.max_tries),
+    }
+
+
+@contextmanager
+def _optional(what: str) -> Iterator[None]:
+    """A fault here must not cost the event. One in the database does, since the event is then delivered again."""
+    try:
+        yield
+    except DBAPIError:
+        raise
+    except Exception:
+        log.exception("Could not %s", what)
