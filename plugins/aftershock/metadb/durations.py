@@ -13,13 +13,12 @@ from sqlalchemy import ColumnElement, and_, bindparam, case, func, select
 from sqlalchemy.orm import Session
 
 from aftershock.core.deadlines.adherence import Delivery
-from aftershock.core.deadlines.estimates import Capacity, Estimates
+from aftershock.core.deadlines.estimates import SAMPLES, Capacity, Estimates
 from aftershock.core.deadlines.instants import step_deadlines
 from aftershock.core.graph import Graph
 from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
 from aftershock.core.snapshot import Run
 
-SAMPLES = 5
 #: A DAG's history is read back to its fifth successful run, and never further than this many runs.
 MAX_RUNS = 50
 _TI, _RUN = TaskInstance.__table__.c, DagRun.__table__.c

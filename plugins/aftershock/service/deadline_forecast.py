@@ -69,8 +69,7 @@ def make_forecast(overview: Overview, visible: Collection[str] | None, slots: in
         for row, names in made.rows
         if visible is None or row["dag"] in visible
     ]
-    pools = made.capacity.pools
-    limit = min(made.capacity.slots, sum(pools.values()) if DEFAULT_POOL in pools else inf)
+    limit = made.capacity.at_once
     on_time = sum(row["on_time"] for row in rows)
     return {
         "as_of": datetime.fromtimestamp(made.now, UTC).isoformat(timespec="seconds"),

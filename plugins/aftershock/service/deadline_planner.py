@@ -11,11 +11,12 @@ from statistics import fmean
 from aftershock.metadb.sessions import reading
 
 from aftershock.core.deadlines.estimates import Capacity, Estimates
-from aftershock.core.deadlines.horizon import Horizon
+from aftershock.core.deadlines.horizon import horizon_of
 from aftershock.core.deadlines.live import band_now, lends_urgency, progress, runs_in_play
-from aftershock.core.deadlines.ranking import Band, banded_finishes
+from aftershock.core.deadlines.ranking import banded_finishes
 from aftershock.core.deadlines.save_most import Outlook, outlook
 from aftershock.core.deadlines.simulator import Schedule
+from aftershock.core.deadlines.weights import Band
 from aftershock.core.deadlines.work import Work
 from aftershock.core.graph import Graph
 from aftershock.core.overview import Overview
@@ -36,7 +37,7 @@ class LivePlan:
     @cached_property
     def finishes(self) -> list[float]:
         """Latest finishes, in their bands, with nobody put last."""
-        return banded_finishes(self.work, self.bands, finished=self.start.finished)
+        return banded_finishes(self.work, self.bands, (), self.start.finished)
 
     @cached_property
     def expendable(self) -> set[RunKey]:
@@ -48,7 +49,7 @@ class LivePlan:
 
 class _Planner:
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.horizon = graph, Horizon(graph)
+        self.graph = graph
         self.plan: LivePlan | None = None
         self.rests_on: dict[RunKey, object] = {}
         self.measured: dict[str, Mapping[str, float]] = {}
@@ -63,7 +64,7 @@ class _Planner:
             rests_on.items() <= self.rests_on.items() if self.plan.work.size > LARGE else rests_on == self.rests_on
         ):
             self.plan = None
-            beyond = self.horizon.beyond(runs, lambda key: lends_urgency(overview, key))
+            beyond = horizon_of(self.graph).beyond(runs, lambda key: lends_urgency(overview, key))
             estimates = self.estimates(overview, {dag_id for dag_id, _ in (*runs, *beyond)})
             work = Work(self.graph, runs, estimates, beyond)
             self.plan = LivePlan(work, {key: band_now(overview, key) for key in runs}, progress(overview, work))

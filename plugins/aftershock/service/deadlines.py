@@ -79,7 +79,7 @@ def overdue(overview: Overview) -> list[Overdue]:
     plan, snapshot, now = live_plan(overview), overview.snapshot, overview.now
     found = []
     for played in plan.work.runs:
-        finishes, run = plan.finishes[played.tasks.start : played.tasks.stop], snapshot.run(*played.key)
+        finishes, run = plan.finishes[played.span], snapshot.run(*played.key)
         if min(finishes, default=inf) > now or played.dag.due(played.period) > now or (run and run.settled):
             continue
         if run is None and snapshot.dags[played.dag.id].paused and has_deadline(played.dag):

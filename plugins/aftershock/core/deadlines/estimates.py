@@ -6,6 +6,8 @@ from math import inf
 
 from aftershock.core.model import Step
 
+#: An expected duration is the mean of this many of the newest successes.
+SAMPLES = 5
 DEFAULT_SECONDS = 1800.0
 DEFAULT_POOL = "default_pool"
 
@@ -33,5 +35,7 @@ class Capacity:
     #: Seconds for which a task holds its slot beyond its own duration, while it is being launched.
     overhead: float = 0
 
-
-UNLIMITED = Capacity()
+    @property
+    def at_once(self) -> float:
+        """The most tasks that can run together."""
+        return min(self.slots, sum(self.pools.values()) if DEFAULT_POOL in self.pools else inf)

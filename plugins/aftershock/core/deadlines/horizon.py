@@ -1,11 +1,12 @@
 """Which other runs can make a run's tasks urgent.
 
 Readers go on for ever where a step needs its own past. Only the first period that reads a run under each need can
-set its latest starts, since deadlines move on with the period. A chain that comes back to a DAG is followed once,
-and after that only as far as the next period of a slower DAG with a deadline that it feeds.
+set its latest starts, since deadlines move on with the period. A chain that comes back to a DAG is followed only
+a few times, or else as far as the next period of a slower DAG with a deadline that it feeds.
 """
 
 from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 
 from aftershock.core.calendars import Calendar
 from aftershock.core.deadlines.instants import has_deadline
@@ -13,7 +14,9 @@ from aftershock.core.graph import Graph
 from aftershock.core.run_graph import RunGraph, RunKey
 
 #: Runs further off are left out once this many tasks have been taken in. Their deadlines are the least pressing.
-MAX_BEYOND = 1_000_000
+MAX_BEYOND = 600_000
+#: How often a chain may meet a DAG that has no deadline for all of its steps, while few tasks have been taken in.
+_VISITS, _AFFORDABLE = 8, 50_000
 
 
 class Horizon(RunGraph):
@@ -31,24 +34,26 @@ class Horizon(RunGraph):
                     known |= self.feeds[reader]
                     todo.append(upstream)
 
-    def beyond(self, runs: Collection[RunKey], counts: Callable[[RunKey], bool] = lambda _: True) -> list[RunKey]:
+    def beyond(
+        self, runs: Collection[RunKey], counts: Callable[[RunKey], bool] = lambda _: True, most: int = MAX_BEYOND
+    ) -> list[RunKey]:
         """The runs, of those that `counts`, through which a deadline can reach `runs`, the nearest first."""
         seen = set(runs)
-        # With each run, the period in which the way to it first met each DAG, and the DAGs that it has met twice.
-        todo: list[tuple[RunKey, dict[str, int], frozenset[str]]] = [
-            (key, {key[0]: key[1]}, frozenset()) for key in runs
-        ]
+        # With each run, the periods of each DAG that lie on the way to it.
+        todo: list[tuple[RunKey, dict[str, tuple[int, ...]]]] = [(key, {key[0]: (key[1],)}) for key in runs]
         size = 0
-        for key, met, twice in todo:
+        for key, way in todo:
             for reader in self._first_readers(*key):
-                dag_id, period = reader
-                if reader in seen or (dag_id in twice and not self._is_near(dag_id, met[dag_id], period)):
+                dag, period = self._graph.dags[reader[0]], reader[1]
+                met = way.get(dag.id, ())
+                visits = _VISITS if dag.deadline is None and size < _AFFORDABLE else 2
+                if reader in seen or (len(met) >= visits and not self._is_near(dag.id, met[0], period)):
                     continue
                 seen.add(reader)
-                if counts(reader) and size < MAX_BEYOND:
-                    size += len(self._graph.dags[dag_id].layout.order)
-                    todo.append((reader, {dag_id: period} | met, twice | {dag_id} if dag_id in met else twice))
-        return [key for key, _, _ in todo[len(runs) :]]
+                if size < most and counts(reader):
+                    size += len(dag.layout.order)
+                    todo.append((reader, way | {dag.id: (*met, period)[:_VISITS]}))
+        return [key for key, _ in todo[len(runs) :]]
 
     def _first_readers(self, dag_id: str, period: int) -> Iterator[RunKey]:
         for reader_id, chain in self._readers[dag_id]:
@@ -63,3 +68,8 @@ class Horizon(RunGraph):
     def _is_near(self, dag_id: str, first: int, period: int) -> bool:
         own = self._graph.dags[dag_id].calendar
         return any(own.end(period) <= on.end(on.index(own.end(first) - 1)) for on in self.feeds[dag_id])
+
+
+@lru_cache(maxsize=1)
+def horizon_of(graph: Graph) -> Horizon:
+    return Horizon(graph)

@@ -3,8 +3,8 @@
 from math import inf
 
 from aftershock.core.deadlines.instants import has_deadline, has_lapsed
-from aftershock.core.deadlines.ranking import Band
 from aftershock.core.deadlines.simulator import Schedule
+from aftershock.core.deadlines.weights import Band
 from aftershock.core.deadlines.work import Work, WorkRun
 from aftershock.core.model import Dag, Task
 from aftershock.core.overview import Overview
@@ -93,7 +93,7 @@ def _read_run(overview: Overview, played: WorkRun, state: Schedule, releases: li
     snapshot, dag, now = overview.snapshot, played.dag, overview.now
     run, standing = snapshot.run(*played.key), snapshot.dags[dag.id]
     halted = standing.paused or standing.missing or not (run.is_active if run else will_run(overview, played.key))
-    releases[played.tasks.start : played.tasks.stop] = [inf if halted else dag.due(played.period)] * len(played.tasks)
+    releases[played.span] = [inf if halted else dag.due(played.period)] * len(played.tasks)
     if run is None:
         return []
     attempts = dict.fromkeys(played.places, SETTLED) if run.settled and run.attempts is None else snapshot.attempts(run)

@@ -6,7 +6,7 @@ from math import inf
 from operator import add
 
 from aftershock.core.deadlines.estimates import Estimates
-from aftershock.core.deadlines.horizon import Horizon
+from aftershock.core.deadlines.horizon import horizon_of
 from aftershock.core.deadlines.latest import earliest_starts, latest_finishes, path_to
 from aftershock.core.deadlines.work import Work, WorkRun, refuse_too_many
 from aftershock.core.errors import AftershockError
@@ -59,7 +59,7 @@ def plan_period(graph: Graph, name: str, estimates: Estimates, late: float = 0) 
     runs = [(dag.id, period) for dag, span in spans.items() for period in span]
     if not runs:
         raise AftershockError(f"No pipeline has a period in '{name}'. Name one between a pipeline's `start` and `end`.")
-    work = Work(graph, runs, estimates, Horizon(graph).beyond(runs))
+    work = Work(graph, runs, estimates, horizon_of(graph).beyond(runs))
     releases: list[float] = []
     for run in work.runs:
         releases += [run.dag.due(run.period) + late] * len(run.tasks)

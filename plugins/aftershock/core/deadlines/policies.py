@@ -19,7 +19,7 @@ from aftershock.core.run_graph import RunKey
 #: What the live path does: `save-most` for the DAGs that ask for it, and `alap` for the rest.
 DECLARED = "declared"
 POLICIES = ("alap", "save-most", "airflow", "random", "depth-first", "tiers")
-#: The live path looks again every minute. Here it is each time that this share of the way to the next deadline has
+#: The live path looks again several times a minute. Here it is each time that this share of the way to the next deadline has
 #: gone by, but no more than so many times for the whole way to the last one.
 _LOOK_AFTER, _MOST_LOOKS = 0.4, 40
 

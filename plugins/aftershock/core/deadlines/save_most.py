@@ -7,18 +7,21 @@ from a simulation, and every choice is played before it is believed.
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from itertools import combinations
 from math import inf, sqrt
-from operator import sub
 from typing import NamedTuple
 
 from aftershock.core.deadlines.estimates import DEFAULT_POOL, Capacity
-from aftershock.core.deadlines.ranking import Band, band_of, banded_finishes
+from aftershock.core.deadlines.ranking import ranks
 from aftershock.core.deadlines.simulator import TOLERANCE, Schedule, play, tightest
+from aftershock.core.deadlines.weights import Band, band_of
 from aftershock.core.deadlines.work import Work
 from aftershock.core.run_graph import RunKey
 
 #: How many tasks one choice may simulate in all, and the least and most simulations that this allows.
 _EFFORT, _FEWEST_TRIALS, _MOST_TRIALS = 100_000, 5, 40
+#: Among so few runs, every choice is tried.
+_FEW = 8
 
 
 class Outlook(NamedTuple):
@@ -63,21 +66,25 @@ class _Choice:
         work, state = self.work, self.state
         self.trials -= 1
         turns = tuple(sorted(put_last, key=lambda key: (self.left[key] / self._weight(key), key)))
-        ranks = list(map(sub, banded_finishes(work, self.bands, turns, state.finished), work.durations))
-        schedule = play(work, capacity or self.capacity, ranks, state)
+        ranked = ranks(work, self.bands, turns, state.finished)
+        schedule = play(work, capacity or self.capacity, ranked, state)
         slacks = {}
         for run in work.runs:
             if self.bands.get(run.key, Band.LIVE) == Band.LIVE and run.key in self.left:
                 found = tightest(work, run, schedule)
                 if found and found[0] > -inf:
                     slacks[run.key] = found[0]
-        return Outlook(turns, ranks, schedule, slacks)
+        return Outlook(turns, ranked, schedule, slacks)
 
     def search(self, plain: Outlook, expendable: set[RunKey]) -> Outlook:
         alone = self.trial((), Capacity(per_run=self.capacity.per_run, overhead=self.capacity.overhead)).slacks
         hopeless = {key for key, slack in alone.items() if slack < -TOLERANCE}
         reserve = self._reserve()
         self.margins = {key: min(reserve, slack / 2) - TOLERANCE for key, slack in alone.items() if key not in hopeless}
+        if len(expendable) <= _FEW and len(self.pending) << len(expendable) <= _EFFORT // 2:
+            largest_first = sorted(expendable, key=lambda key: (-self.left[key], key))
+            choices = (keys for size in range(len(expendable) + 1) for keys in combinations(largest_first, size))
+            return max(map(self.trial, choices), key=self._worth)
         best = latest = plain
         put_last = hopeless & expendable
         if put_last and self._at_risk(plain):
@@ -108,7 +115,7 @@ class _Choice:
         squares, total = sum(each * each for each in durations), sum(durations)
         if not total:
             return 0
-        slots = min(self.capacity.slots, sum(self.capacity.pools.values()) or inf)
+        slots = self.capacity.at_once
         # One long task that overruns at the end, and the sum of all overruns spread over the slots.
         return self.work.noise * (squares / total + sqrt(squares) / max(slots, 1))
 
@@ -126,6 +133,8 @@ class _Choice:
         for key in self._at_risk(tried):
             if found := tightest(work, work.by_key[key], tried.schedule):
                 overrun.setdefault(work.deadlines[found[1]], []).append(key)
+        if not overrun:
+            return set()
         live = [task for task in self.pending if finished[task] < inf and band_of(tried.ranks[task]) == Band.LIVE]
         chosen: set[RunKey] = set()
         for deadline, late in sorted(overrun.items()):
@@ -169,7 +178,7 @@ class _Choice:
         taken: list[RunKey] = []
         while excess > TOLERANCE and order:
             if enough := [key for key in order if shares[key] >= excess - TOLERANCE]:
-                options.append([*taken, min(enough, key=self._weight)])
+                options.append([*taken, min(enough, key=lambda key: (self._weight(key), -self.left[key]))])
             taken.append(order.pop(0))
             excess -= shares[taken[-1]]
         return set(min(options, key=lambda keys: sum(map(self._weight, keys)), default=taken))

@@ -1,4 +1,4 @@
-"""Plays tasks on scarce slots as Airflow's scheduler does: the best ready task that fits starts, and runs to its end."""
+"""Plays tasks on scarce slots as Airflow does: the best ready task that fits starts, and runs to its end."""
 
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
@@ -134,7 +134,7 @@ def _lanes(work: Work, capacity: Capacity) -> tuple[list[int], list[tuple[str | 
     for run in work.runs:
         if id(run.places) not in by_steps:
             by_steps[id(run.places)] = known = []
-            for step in work.steps[run.tasks.start : run.tasks.stop]:
+            for step in work.steps[run.span]:
                 pool = step.pool or DEFAULT_POOL
                 wants = (pool, step.pool_slots) if pool in capacity.pools else (None, 1)
                 known.append(-1 if step.external is not None else lanes.setdefault(wants, len(lanes)))

@@ -42,6 +42,10 @@ class WorkRun(NamedTuple):
     def key(self) -> RunKey:
         return self.dag.id, self.period
 
+    @property
+    def span(self) -> slice:
+        return slice(self.tasks.start, self.tasks.stop)
+
 
 class Work:
     """The runs to play, followed by the runs `beyond` them, which only lend their urgency."""
