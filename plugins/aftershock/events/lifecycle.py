@@ -62,7 +62,12 @@ def _start(dag: Dag, run: Run, steps: Sequence[str]) -> dict[str, str]:
 
 def start_message(dag: Dag, step: str, period: int, job: Job) -> dict[str, Any]:
     span = dag.calendar.period(period)
-    optional = {"tenant": dag.tenant, "region": dag.events.get("region"), "timeout_seconds": timeout_of(dag, step)}
+    optional = {
+        "tenant": dag.tenant,
+        "region": dag.events.get("region"),
+        "timeout_seconds": timeout_of(dag, step),
+        "expected_seconds": dag.layout.steps[step].duration,
+    }
     return {
         "job_name": step,
         "pipeline": dag.id,

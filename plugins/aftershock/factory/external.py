@@ -22,7 +22,7 @@ class ExternalOperator(BaseOperator):
     def execute(self, context: Context) -> None:
         raise AirflowFailException(
             f"{self.task_id} runs elsewhere and reports by event, so a worker cannot run it. "
-            f"Leave the pool {EXTERNAL_POOL} with no slots, and start the pipeline with `aftershock run` or a scheduler."
+            f"Leave the pool {EXTERNAL_POOL} with no slots, and use `aftershock run` or a scheduler."
         )
 
 

@@ -1,9 +1,9 @@
 """The keys that say how a pipeline's jobs are started and how they report."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from aftershock.core.errors import AftershockError
 from aftershock.spec.fields import Block
@@ -13,7 +13,7 @@ EXTERNAL_POOL = "aftershock_external"
 
 _REDIS_KEYS = ("stream", "start_stream", "group")
 _PUBSUB_KEYS = ("pubsub", "subscription", "start_topic")
-_MUST_DIFFER = (("stream", "start_stream"), ("topic", "start_topic"))
+_DEFAULT_STREAM = "aftershock-events"
 _PUBSUB_NAME = re.compile(
     r"(?:projects/(?P<project>[\w.:-]+)/(?P<kind>\w+)/)?(?!goog)[A-Za-z][\w.~+%-]{2,240}", re.ASCII
 )
@@ -56,34 +56,36 @@ class Events(Block):
 
 
 class EventKeys(Block):
-    events: Events | None = None
     pubsub_topic: Topic | None = Field(default=None, description="The Google Pub/Sub topic where jobs report.")
     project_id: str | None = Field(default=None, description="The Google Cloud project of `pubsub_topic`.")
     region: str | None = Field(default=None, description="Passed on in start messages, for whatever launches the job.")
+    events: Events | None = None
 
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        events = self.events or Events()
-        if events.redis and self.pubsub_topic:
+    @field_validator("events")
+    @classmethod
+    def _one_transport(cls, events: Events | None, others: ValidationInfo) -> Events | None:
+        if events is None or "pubsub_topic" not in others.data:
+            return events
+        topic = others.data["pubsub_topic"]
+        if events.redis and topic:
             raise AftershockError("A pipeline has one transport. Keep either `pubsub_topic` or `events: redis`.")
         for keys, is_chosen, needed in (
             (_REDIS_KEYS, events.redis, "`redis: CONNECTION` beside it"),
-            (_PUBSUB_KEYS, self.pubsub_topic, "`pubsub_topic` at the top of the file"),
-            (("publish",), events.redis or self.pubsub_topic, "a broker: `redis: CONNECTION` or `pubsub_topic`"),
+            (_PUBSUB_KEYS, topic, "`pubsub_topic` at the top of the file"),
+            (("publish",), events.redis or topic, "a broker: `redis: CONNECTION` or `pubsub_topic`"),
         ):
             if not is_chosen and (key := next((key for key in keys if getattr(events, key)), None)):
                 raise AftershockError(f"`events: {key}` needs {needed}.")
-        settings = self.event_settings()
-        if any(settings.get(one, 0) == settings.get(other) for one, other in _MUST_DIFFER):
+        if events.start_stream == (events.stream or _DEFAULT_STREAM) or (topic and events.start_topic == topic):
             raise AftershockError("Start messages cannot share a stream or topic with events. Name another.")
-        return self
+        return events
 
     def event_settings(self) -> dict[str, Any]:
         """What `Dag.events` holds, with every default filled in."""
         events = self.events or Events()
         settings: dict[str, Any] = {}
         if events.redis:
-            stream = events.stream or "aftershock-events"
+            stream = events.stream or _DEFAULT_STREAM
             settings = {
                 "transport": "redis",
                 "connection": events.redis,
