@@ -25,6 +25,7 @@ def misses(tenants: int, steps: int, slots: int, load: float, late: float, seeds
         plan = plan_period(graph, PERIOD, estimates, late)
         for policy in POLICIES:
             missed[policy] += len(simulate(plan.work, plan.releases, Capacity(slots), policy, seed).missed)
+        missed["unlimited"] += len(simulate(plan.work, plan.releases, Capacity(), "alap", seed).missed)
     return missed
 
 
@@ -44,6 +45,8 @@ def main() -> None:
                 shares = {policy: 1 - missed[policy] / (tenants * seeds) for policy in POLICIES}
                 ours, other = missed["save-most"], min(missed[each] for each in POLICIES if each != "save-most")
                 verdict = "met" if shares["save-most"] >= target and ours <= other / 2 else "MISSED"
+                if verdict != "met":
+                    verdict += f" ({missed['unlimited']} late on unlimited slots)"
                 cells = [size, f"{load:.0%}", f"{late // 60} min late" if late else "on time"]
                 cells += [*(f"{share:.1%}" for share in shares.values()), f"{ours}, {other}", verdict]
                 print("|", " | ".join(cells), "|", flush=True)

@@ -1,15 +1,14 @@
 """What the database knows about time: how long tasks took, when runs were delivered, and how many slots there are."""
 
 from collections.abc import Collection, Mapping
-from datetime import timedelta
 from math import inf, sqrt
 from statistics import median
+from time import time
 
 from airflow.configuration import conf
 from airflow.jobs.job import Job
 from airflow.models import DagModel, DagRun, Pool, TaskInstance
-from airflow.sdk import timezone
-from sqlalchemy import ColumnElement, and_, bindparam, case, func, select
+from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, case, func, select
 from sqlalchemy.orm import Session
 
 from aftershock.core.deadlines.adherence import Delivery
@@ -18,39 +17,42 @@ from aftershock.core.deadlines.instants import step_deadlines
 from aftershock.core.graph import Graph
 from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
 from aftershock.core.snapshot import Run
+from aftershock.metadb.rows import CURRENT, runs, tasks
+from aftershock.metadb.sessions import to_datetime
 
 #: A DAG's history is read back to its fifth successful run, and never further than this many runs.
 MAX_RUNS = 50
-_TI, _RUN = TaskInstance.__table__.c, DagRun.__table__.c
-_OF_RUN = and_(_TI.dag_id == _RUN.dag_id, _TI.run_id == _RUN.run_id)
-_IS_STEP: ColumnElement[bool] = and_(~_TI.task_id.endswith(SENSOR_SUFFIX), ~_TI.task_id.endswith(ARRIVAL_SUFFIX))
+_OF_RUN = and_(tasks.dag_id == runs.dag_id, tasks.run_id == runs.run_id)
+_IS_STEP: ColumnElement[bool] = and_(~tasks.task_id.endswith(SENSOR_SUFFIX), ~tasks.task_id.endswith(ARRIVAL_SUFFIX))
 
 
 def read_estimates(session: Session, dag_ids: Collection[str]) -> Estimates:
     """The mean of each step's last 5 successes, in one statement. A success that has since been cleared counts."""
-    newest_first = case((_RUN.end_date.is_(None), 0), else_=1), _RUN.end_date.desc(), _RUN.id.desc()
-    succeeded = case((_RUN.state == "success", 1), else_=0)
+    newest_first = case((runs.end_date.is_(None), 0), else_=1), runs.end_date.desc(), runs.id.desc()
+    succeeded = case((runs.state == "success", 1), else_=0)
     ranked = (
         select(
-            _RUN.dag_id,
-            _RUN.run_id,
-            func.row_number().over(partition_by=_RUN.dag_id, order_by=newest_first).label("place"),
-            (func.sum(succeeded).over(partition_by=_RUN.dag_id, order_by=newest_first) - succeeded).label("newer"),
+            runs.dag_id,
+            runs.run_id,
+            func.row_number().over(partition_by=runs.dag_id, order_by=newest_first).label("place"),
+            (func.sum(succeeded).over(partition_by=runs.dag_id, order_by=newest_first) - succeeded).label("newer"),
         )
-        .where(_RUN.dag_id.in_(dag_ids), (_RUN.state != "queued") | (_RUN.clear_number > 0))
+        .where(runs.dag_id.in_(dag_ids), (runs.state != "queued") | (runs.clear_number > 0))
         .subquery()
     )
     successes = (
         select(
-            _TI.dag_id,
-            _TI.task_id,
-            _TI.duration,
-            func.row_number().over(partition_by=(_TI.dag_id, _TI.task_id), order_by=_TI.end_date.desc()).label("place"),
+            tasks.dag_id,
+            tasks.task_id,
+            tasks.duration,
+            func.row_number()
+            .over(partition_by=(tasks.dag_id, tasks.task_id), order_by=tasks.end_date.desc())
+            .label("place"),
         )
-        .join(ranked, and_(_TI.dag_id == ranked.c.dag_id, _TI.run_id == ranked.c.run_id))
+        .join(ranked, and_(tasks.dag_id == ranked.c.dag_id, tasks.run_id == ranked.c.run_id))
         .where(ranked.c.newer < SAMPLES, ranked.c.place <= MAX_RUNS, _IS_STEP)
         # A task that was marked successful without ever running has no try, and says nothing about its duration.
-        .where(_TI.state == "success", _TI.try_number > 0, _TI.duration >= 0, _TI.end_date.is_not(None))
+        .where(tasks.state == "success", tasks.try_number > 0, tasks.duration >= 0, tasks.end_date.is_not(None))
         .subquery()
     )
     seconds = successes.c.duration
@@ -70,25 +72,25 @@ def read_estimates(session: Session, dag_ids: Collection[str]) -> Estimates:
     return Estimates(measured, sqrt(variance / squares) if squares else 0)
 
 
-def read_deliveries(session: Session, graph: Graph, runs: Collection[Run]) -> Mapping[Run, Delivery]:
+def read_deliveries(session: Session, graph: Graph, wanted: Collection[Run]) -> Mapping[Run, Delivery]:
     """When each run's deadlines were first delivered, whatever has been cleared since."""
-    by_id = {run.id: run for run in runs}
-    named = {name for run in runs for name in step_deadlines(graph.dags[run.dag].layout)}
-    deliveries: dict[Run, dict[str | None, float]] = {run: {} for run in runs}
-    if not runs:
+    by_id = {run.id: run for run in wanted}
+    named = {name for run in wanted for name in step_deadlines(graph.dags[run.dag].layout)}
+    deliveries: dict[Run, dict[str | None, float]] = {run: {} for run in wanted}
+    if not wanted:
         return deliveries
     # Written into the statement, since a month of runs can be more than a database takes as parameters.
-    run_ids = bindparam("run_ids", list(by_id), expanding=True, literal_execute=True)
-    over = _TI.state.in_(("success", "skipped"))
+    run_ids: BindParameter[int] = bindparam("run_ids", list(by_id), expanding=True, literal_execute=True)
+    over = tasks.state.in_(("success", "skipped"))
     steps = (
         select(
-            _RUN.id,
-            case((_TI.task_id.in_(named), _TI.task_id), else_="").label("step"),
-            func.min(case((over, _TI.end_date))).label("ended"),
+            runs.id,
+            case((tasks.task_id.in_(named), tasks.task_id), else_="").label("step"),
+            func.min(case((over, tasks.end_date))).label("ended"),
         )
         .join_from(DagRun.__table__, TaskInstance.__table__, _OF_RUN)
-        .where(_RUN.id.in_(run_ids), _IS_STEP, _TI.state.is_distinct_from("removed"))
-        .group_by(_RUN.id, _TI.task_id)
+        .where(runs.id.in_(run_ids), _IS_STEP, tasks.state.is_distinct_from("removed"))
+        .group_by(runs.id, tasks.task_id)
         .subquery()
     )
     rows = session.execute(
@@ -105,18 +107,18 @@ def read_deliveries(session: Session, graph: Graph, runs: Collection[Run]) -> Ma
 
 def read_capacity(session: Session) -> Capacity:
     """`parallelism` for each scheduler that is alive, the pools, and each DAG's `max_active_tasks`."""
-    alive = timezone.utcnow() - timedelta(seconds=conf.getint("scheduler", "scheduler_health_check_threshold"))
+    alive = to_datetime(time() - conf.getint("scheduler", "scheduler_health_check_threshold"))
     schedulers = session.scalar(
         select(func.count()).where(Job.job_type == "SchedulerJob", Job.state == "running", Job.latest_heartbeat > alive)
     )
     launches = session.execute(
-        select(_TI.queued_dttm, _TI.start_date)
-        .where(_TI.state == "running", _TI.working_set.is_(True), _TI.start_date > _TI.queued_dttm)
+        select(tasks.queued_dttm, tasks.start_date)
+        .where(tasks.state == "running", CURRENT, tasks.start_date > tasks.queued_dttm)
         .limit(200)
     ).all()
     return Capacity(
         slots=conf.getint("core", "parallelism") * (schedulers or 1) or inf,
-        pools={name: slots for name, slots in session.execute(select(Pool.pool, Pool.slots)) if slots >= 0},
+        pools={name: slots for name, slots in session.execute(select(Pool.pool, Pool.slots)) if name and slots >= 0},
         per_run={
             name: most for name, most in session.execute(select(DagModel.dag_id, DagModel.max_active_tasks)) if most
         },

@@ -5,20 +5,19 @@ from typing import NamedTuple
 from uuid import UUID
 
 from airflow.models import TaskInstance
-from sqlalchemy import bindparam, select, tuple_, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from aftershock.core.deadlines.weights import is_ours
+from aftershock.metadb.rows import CURRENT, in_runs, tasks
+from aftershock.metadb.sessions import in_batches
 
 #: A DAG id and a run id.
 RunName = tuple[str, str]
 #: By task id. None means that the task leads to no deadline.
 Weights = Mapping[str, int | None]
-_TABLE = TaskInstance.__table__
-_TI = _TABLE.c
 #: States from which a task can come up for a slot, with the weight that its row has now.
 _TO_COME = ("scheduled", "up_for_retry", "up_for_reschedule", "deferred", "upstream_failed", "queued", "running")
-_BATCH = 2000
 
 
 class Change(NamedTuple):
@@ -28,15 +27,10 @@ class Change(NamedTuple):
 
 def wrong_weights(session: Session, wanted: Mapping[RunName, Weights]) -> dict[UUID, Change]:
     """The unfinished task instances whose weight differs from the wanted one. It only reads."""
-    rows = session.execute(
-        select(_TI.id, _TI.dag_id, _TI.run_id, _TI.task_id, _TI.priority_weight).where(
-            _TI.dag_id.in_({dag_id for dag_id, _ in wanted}),
-            _TI.run_id.in_({run_id for _, run_id in wanted}),
-            tuple_(_TI.dag_id, _TI.run_id).in_(wanted),
-            _TI.working_set.is_(True),
-            _TI.state.is_(None) | _TI.state.in_(_TO_COME),
-        )
+    query = select(tasks.id, tasks.dag_id, tasks.run_id, tasks.task_id, tasks.priority_weight).where(
+        CURRENT, tasks.state.is_(None) | tasks.state.in_(_TO_COME)
     )
+    rows = [row for condition in in_runs(tasks, wanted) for row in session.execute(query.where(condition))]
     changes = {}
     for row_id, dag_id, run_id, task_id, present in rows:
         weight = wanted[dag_id, run_id].get(task_id)
@@ -50,19 +44,17 @@ def wrong_weights(session: Session, wanted: Mapping[RunName, Weights]) -> dict[U
 
 def set_weights(session: Session, changes: Mapping[UUID, Change]) -> set[RunName]:
     """Never waits for a row. Returns the runs that still have a wrong weight, because someone else held its row."""
-    ids, left = list(changes), dict(changes)
-    for first in range(0, len(ids), _BATCH):
+    left = dict(changes)
+    for ids in in_batches(list(changes)):
         free = session.scalars(
-            select(_TI.id)
-            .where(_TI.id.in_(ids[first : first + _BATCH]), _TI.working_set.is_(True))
-            .with_for_update(skip_locked=True, key_share=True)
+            select(tasks.id).where(tasks.id.in_(ids), CURRENT).with_for_update(skip_locked=True, key_share=True)
         ).all()
         if free:
             # A new weight is no news about the task, so its `updated_at` stays.
             session.execute(
-                update(_TABLE)  # type: ignore[arg-type]
-                .where(_TI.id == bindparam("row"))
-                .values(priority_weight=bindparam("weight"), updated_at=_TI.updated_at),
+                update(TaskInstance.__table__)
+                .where(tasks.id == bindparam("row"))
+                .values(priority_weight=bindparam("weight"), updated_at=tasks.updated_at),
                 [{"row": row_id, "weight": left.pop(row_id).weight} for row_id in free],
             )
     return {change.run for change in left.values()}

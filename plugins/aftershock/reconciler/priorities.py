@@ -5,8 +5,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from time import monotonic, time
 from typing import TYPE_CHECKING, NamedTuple
 
-from aftershock.metadb.sessions import reading, writing
-
 from aftershock.core.deadlines.horizon import horizon_of
 from aftershock.core.deadlines.instants import has_deadlines, has_lapsed
 from aftershock.core.deadlines.live import band_of_run, progress
@@ -18,12 +16,14 @@ from aftershock.core.overview import Overview
 from aftershock.core.run_graph import RunKey
 from aftershock.metadb.durations import read_capacity, read_estimates
 from aftershock.metadb.priorities import RunName, Weights, set_weights, wrong_weights
+from aftershock.metadb.sessions import reading, writing
+from aftershock.reconciler.tick import Tick
 from aftershock.service.deadline_planner import LARGE, LivePlan, live_plan
 
 if TYPE_CHECKING:
-    from aftershock.reconciler.loop import Tick
     from airflow.models import DagRun
     from sqlalchemy.orm import Session
+
 
 #: Seconds between looks at what time alone changes: a deadline that lapses, and who can still be on time.
 LOOK_EVERY = 15
@@ -52,7 +52,7 @@ class Priorities:
         self._next_plan = self._next_look = self._look_began = 0.0
         self._looking: Future[Outlook] | None = None
 
-    def tick(self, tick: "Tick") -> None:
+    def tick(self, tick: Tick) -> None:
         overview = tick.overview
         if not has_deadlines(overview.graph):
             return

@@ -7,23 +7,22 @@ from heapq import nlargest
 from math import inf
 from time import monotonic
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from aftershock.metadb.sessions import reading
-from aftershock.service.answers import task_json
-
+from aftershock.core.checkpoint import Checkpoint
 from aftershock.core.deadlines.adherence import Outcome, outcome, plain_delivery, recent_runs
 from aftershock.core.deadlines.estimates import DEFAULT_POOL, Capacity
-from aftershock.core.deadlines.instants import has_deadline
 from aftershock.core.deadlines.latest import path_to
-from aftershock.core.deadlines.live import current_period, progress
+from aftershock.core.deadlines.live import current_period, dags_with_deadlines, progress
 from aftershock.core.deadlines.save_most import Outlook
 from aftershock.core.deadlines.simulator import TOLERANCE, Schedule, tightest
 from aftershock.core.deadlines.work import Work, WorkRun
-from aftershock.core.graph import Graph
 from aftershock.core.model import Dag, Task
 from aftershock.core.overview import Overview
 from aftershock.core.snapshot import Run
 from aftershock.metadb.durations import read_capacity, read_deliveries
+from aftershock.metadb.sessions import reading
+from aftershock.service.answers import task_json
 from aftershock.service.deadline_planner import LARGE, live_plan
 from aftershock.service.deadline_types import (
     Adherence,
@@ -47,23 +46,22 @@ class _Row(NamedTuple):
 
 
 class _Made(NamedTuple):
-    graph: Graph
     expires: float
     now: float
     capacity: Capacity
     rows: list[_Row]
 
 
-_kept: _Made | None = None
+_kept: WeakKeyDictionary[Checkpoint, _Made] = WeakKeyDictionary()
 
 
 def make_forecast(overview: Overview, visible: Collection[str] | None, slots: int | None = None) -> Forecast:
     """`slots` asks what would happen with that many, in place of the real `parallelism` and default pool."""
-    global _kept
-    made = _kept
-    if slots or made is None or made.graph is not overview.graph or made.expires <= monotonic():
+    made = _kept.get(overview.checkpoint)
+    if slots:
         made = _make(overview, slots)
-        _kept = None if slots else made
+    elif made is None or made.expires <= monotonic():
+        made = _kept[overview.checkpoint] = _make(overview, None)
     rows = [
         row if visible is None or all(name in visible for name in names) else _without_cause(row)
         for row, names in made.rows
@@ -88,7 +86,7 @@ def _without_cause(row: DagForecast) -> DagForecast:
 
 def _make(overview: Overview, slots: int | None) -> _Made:
     began, graph, snapshot = monotonic(), overview.graph, overview.snapshot
-    periods = {dag: current_period(overview, dag) for dag in graph.dags.values() if has_deadline(dag)}
+    periods = {dag: current_period(overview, dag) for dag in dags_with_deadlines(overview)}
     recent = {dag: recent_runs(snapshot, dag, overview.now) for dag in periods}
     current = {run for dag, period in periods.items() if (run := snapshot.run(dag.id, period))}
     plain = {run: plain_delivery(graph.dags[run.dag], run) for run in current.union(*recent.values())}
@@ -98,7 +96,7 @@ def _make(overview: Overview, slots: int | None) -> _Made:
     if slots:
         capacity = replace(capacity, slots=slots, pools={**capacity.pools, DEFAULT_POOL: slots})
     if not periods:
-        return _Made(graph, 0, overview.now, capacity, [])
+        return _Made(0, overview.now, capacity, [])
     outcomes = {run: outcome(graph.dags[run.dag], run.period, known or read[run]) for run, known in plain.items()}
     plan = live_plan(overview)
     state = progress(overview, plan.work)
@@ -115,11 +113,14 @@ def _make(overview: Overview, slots: int | None) -> _Made:
         row = _recorded(dag, run, result, _adherence(dag, recent[dag], outcomes, overview.now))
         if played and played.tasks.start < plan.work.size and not (run and run.state == "success"):
             rows.append(_expected(overview, plan.work, played, state, ahead, row))
+        elif run is None:
+            row["reason"] = "Its DAG is paused." if snapshot.dags[dag.id].paused else "Its run was deleted."
+            rows.append(_Row(row))
         else:
             rows.append(_Row(row))
     rows.sort(key=lambda row: (-inf if (slack := row.forecast["slack"]) is None else slack, row.forecast["dag"]))
     rest = (monotonic() - began) * _REST if plan.work.size > LARGE else 0
-    return _Made(graph, monotonic() + rest, overview.now, capacity, rows)
+    return _Made(monotonic() + rest, overview.now, capacity, rows)
 
 
 def _recorded(dag: Dag, run: Run | None, result: Outcome, adherence: Adherence) -> DagForecast:
@@ -147,7 +148,7 @@ def _recorded(dag: Dag, run: Run | None, result: Outcome, adherence: Adherence) 
         "verdict": "met" if result.met else "missed" if finished else "blocked",
         "put_last": False,
         "deciding_task": None,
-        "reason": "" if run else "Its run was deleted.",
+        "reason": "",
         "tasks": len(steps),
         "done": len(steps) if finished else 0,
         "bars": [_bar(dag, step, *spans[step], "done", False) for step in sorted(shown, key=spans.__getitem__)],

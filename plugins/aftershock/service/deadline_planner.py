@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from weakref import WeakKeyDictionary
 
-from aftershock.metadb.sessions import reading
-
+from aftershock.core.checkpoint import Checkpoint
 from aftershock.core.deadlines.estimates import Capacity, Estimates
 from aftershock.core.deadlines.horizon import horizon_of
 from aftershock.core.deadlines.live import band_now, lends_urgency, progress, runs_in_play
@@ -22,6 +22,7 @@ from aftershock.core.graph import Graph
 from aftershock.core.overview import Overview
 from aftershock.core.run_graph import RunKey
 from aftershock.metadb.durations import read_estimates
+from aftershock.metadb.sessions import reading
 
 #: Work of more tasks than this is not unrolled again merely because one of its runs has finished.
 LARGE = 20_000
@@ -82,15 +83,14 @@ class _Planner:
         return Estimates(self.measured, _mean(self.noise[dag_id] for dag_id in dag_ids if self.noise[dag_id]))
 
 
-_planner: _Planner | None = None
+_planners: WeakKeyDictionary[Checkpoint, _Planner] = WeakKeyDictionary()
 
 
 def live_plan(overview: Overview) -> LivePlan:
     """The same object for as long as no run in play comes, is cleared or changes band."""
-    global _planner
-    if _planner is None or _planner.graph is not overview.graph:
-        _planner = _Planner(overview.graph)
-    return _planner.current(overview)
+    if overview.checkpoint not in _planners:
+        _planners[overview.checkpoint] = _Planner(overview.graph)
+    return _planners[overview.checkpoint].current(overview)
 
 
 def _history(overview: Overview, dag_id: str) -> int:

@@ -16,11 +16,11 @@ from aftershock.core.run_graph import RunKey
 from aftershock.service.deadline_types import AtRisk, Forecast, Overdue, instant_json, seconds_json
 
 
-def forecast(overview: Overview, visible: Collection[str] | None = None) -> Forecast:
+def forecast(overview: Overview, visible: Collection[str] | None = None, slots: int | None = None) -> Forecast:
     """Expected finish against deadline, for each DAG that has one. DAGs outside `visible` are only counted."""
     from aftershock.service.deadline_forecast import make_forecast
 
-    return make_forecast(overview, visible)
+    return make_forecast(overview, visible, slots)
 
 
 def deadlines_at_risk(overview: Overview, tasks: Iterable[Task]) -> list[AtRisk]:
@@ -70,7 +70,7 @@ def overdue(overview: Overview) -> list[Overdue]:
     """The unfinished tasks that are past their latest finish, the longest overdue first.
 
     Only live work counts: no backfill or lapsed period is overdue unless live work needs it. Neither is a task that
-    is not due yet, or a period that has no run because its DAG, which has a deadline, is paused.
+    is not due yet, or a period that has no run because its DAG is paused.
     """
     if not has_deadlines(overview.graph):
         return []
@@ -81,8 +81,6 @@ def overdue(overview: Overview) -> list[Overdue]:
     for played in plan.work.runs:
         finishes, run = plan.finishes[played.span], snapshot.run(*played.key)
         if min(finishes, default=inf) > now or played.dag.due(played.period) > now or (run and run.settled):
-            continue
-        if run is None and snapshot.dags[played.dag.id].paused and has_deadline(played.dag):
             continue
         attempts = snapshot.attempts(run) if run else {}
         found += [
@@ -99,9 +97,8 @@ def _counts(overview: Overview, key: RunKey) -> bool:
 
 def _rerun(overview: Overview, tasks: Iterable[Task], at_once: bool = False) -> tuple[Work, Schedule]:
     """Play just these tasks on the real slots, from now, or from when they are due unless `at_once`."""
-    from aftershock.metadb.sessions import reading
-
     from aftershock.metadb.durations import read_capacity, read_estimates
+    from aftershock.metadb.sessions import reading
 
     steps: dict[RunKey, set[str]] = {}
     for task in tasks:

@@ -33,7 +33,8 @@ def read_durations(file: str, text: str, graph: Graph) -> Durations:
         if any(row[len(header) :]):
             message = "This row has more values than the header. Quote a value that holds the separator."
             raise PlacedError(Place(file, line), message)
-        cells.append((line, *(row[column] if column < len(row) else "" for column in columns)))
+        name, step, value = (row[column] if column < len(row) else "" for column in columns)
+        cells.append((line, name, step, value))
     comma = _uses_decimal_comma({each[-1] for each in cells})
     steps = {dag.id: [dag.layout.steps] for dag in graph.dags.values()}
     for name, tenants in graph.pipelines.items():

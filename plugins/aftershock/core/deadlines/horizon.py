@@ -70,6 +70,6 @@ class Horizon(RunGraph):
         return any(own.end(period) <= on.end(on.index(own.end(first) - 1)) for on in self.feeds[dag_id])
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def horizon_of(graph: Graph) -> Horizon:
     return Horizon(graph)

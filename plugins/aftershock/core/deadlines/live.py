@@ -27,6 +27,16 @@ def band_now(overview: Overview, key: RunKey) -> Band:
     return band_of_run(overview.graph.dags[key[0]], key[1], bool(run and run.backfill), overview.now)
 
 
+def dags_with_deadlines(overview: Overview) -> list[Dag]:
+    return [dag for dag in overview.graph.dags.values() if has_deadline(dag) and not _is_retired(overview, dag)]
+
+
+def _is_retired(overview: Overview, dag: Dag) -> bool:
+    """Whether it is gone from the files. For one period it is not taken to be, since a broken file looks the same."""
+    snapshot = overview.snapshot
+    return snapshot.dags[dag.id].missing and max(snapshot.runs[dag.id], default=-inf) < dag.last_due(overview.now) - 1
+
+
 def current_period(overview: Overview, dag: Dag) -> int:
     """The oldest unfinished period whose deadline still matters, else the newest that is due, else the first."""
     newest = dag.last_due(overview.now)
@@ -42,10 +52,10 @@ def runs_in_play(overview: Overview) -> list[RunKey]:
     """The active runs, each deadline's current run unless it has succeeded, and the owed runs that those need."""
     snapshot = overview.snapshot
     keys = {(run.dag, run.period): None for run in overview.unsettled_runs if run.is_active}
-    for dag in filter(has_deadline, overview.graph.dags.values()):
+    for dag in dags_with_deadlines(overview):
         for period in (current_period(overview, dag), dag.last_due(overview.now)):
             run = snapshot.run(dag.id, period)
-            if run.state != "success" if run else dag.has_period(period) and not snapshot.was_removed(dag, period):
+            if run.state != "success" if run else will_run(overview, (dag.id, period)):
                 keys[dag.id, period] = None
     todo, owed = list(keys), 0
     for key in todo:
@@ -64,6 +74,8 @@ def will_run(overview: Overview, key: RunKey) -> bool:
         dag.has_period(period)
         and ((dag.catchup and dag.first is not None) or period >= dag.last_due(overview.now))
         and not overview.snapshot.was_removed(dag, period)
+        and not overview.snapshot.dags[dag.id].paused
+        and not _is_retired(overview, dag)
     )
 
 

@@ -19,8 +19,8 @@ from aftershock.core.run_graph import RunKey
 #: What the live path does: `save-most` for the DAGs that ask for it, and `alap` for the rest.
 DECLARED = "declared"
 POLICIES = ("alap", "save-most", "airflow", "random", "depth-first", "tiers")
-#: The live path looks again several times a minute. Here it is each time that this share of the way to the next deadline has
-#: gone by, but no more than so many times for the whole way to the last one.
+#: The live path looks again several times a minute. Here it is each time that this share of the way to the next
+#: deadline has gone by, but no more than so many times for the whole way to the last one.
 _LOOK_AFTER, _MOST_LOOKS = 0.4, 40
 
 
@@ -31,6 +31,11 @@ class Result(NamedTuple):
     slacks: dict[RunKey, tuple[float, int]]
     #: The runs that were put last at any time.
     put_last: frozenset[RunKey]
+
+    @property
+    def seconds(self) -> float:
+        """From when the first task was due until the last had finished."""
+        return max(self.schedule.finished, default=0) - min(self.schedule.releases, default=0)
 
     @property
     def missed(self) -> set[str]:

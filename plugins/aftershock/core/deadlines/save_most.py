@@ -153,9 +153,9 @@ class _Choice:
         since = min(releases[task] for run in runs for task in run.tasks)
         limit = deadline - max(self.margins[key] for key in late)
         sizes: dict[str | None, float] = {None: self.capacity.slots}
-        for pool in {work.steps[task].pool or DEFAULT_POOL for run in runs for task in run.tasks}:
-            if pool in self.capacity.pools:
-                sizes[pool] = self.capacity.pools[pool]
+        for name in sorted({work.steps[task].pool or DEFAULT_POOL for run in runs for task in run.tasks}):
+            if name in self.capacity.pools:
+                sizes[name] = self.capacity.pools[name]
         shares = {pool: [0.0] * len(work.runs) for pool in sizes}
         excess = dict.fromkeys(sizes, 0.0)
         for task in live:

@@ -50,7 +50,7 @@ def play(
     readers, run_of, overhead = work.readers, work.run_of, capacity.overhead
     lane_of, lanes = _lanes(work, capacity)
     free = capacity.slots
-    room: dict[str | None, float] = {None: inf} | dict(capacity.pools)  # type: ignore[assignment]
+    room: dict[str | None, float] = {None: inf} | dict(capacity.pools)
     run_room = [capacity.per_run.get(run.dag.id, inf) for run in work.runs]
     queues: list[_Queue] = [[] for _ in lanes]
     # Ready tasks that their run's own limit holds back, by run and lane.

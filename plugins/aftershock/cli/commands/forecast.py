@@ -1,0 +1,64 @@
+"""Expected finish against deadline, for each DAG that has one."""
+
+import argparse
+
+from aftershock.cli.context import open_mirror
+from aftershock.cli.output import console, print_json
+from rich.table import Table
+
+from aftershock.cli.deadline_options import count
+from aftershock.core.durations import format_duration
+from aftershock.service.deadline_types import DagForecast, Forecast
+from aftershock.service.deadlines import forecast
+
+_STYLES = {"missed": "red", "late": "red", "blocked": "red"}
+_MOST_EXPLAINED = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--slots", type=count, metavar="N", help="what if there were N slots (default: the real ones)")
+
+
+def run(args: argparse.Namespace) -> int:
+    with open_mirror(args).view() as overview:
+        answer = forecast(overview, slots=args.slots)
+    if args.json:
+        print_json(answer)
+    elif answer["dags"]:
+        _show(answer)
+    else:
+        console.print("No DAG that Airflow knows has a deadline. Give a pipeline or a step a `deadline`.")
+    return 0
+
+
+def _show(answer: Forecast) -> None:
+    table = Table("DAG", "Period", "Deadline", "Finish", "Slack", "", "30 days", box=None, pad_edge=False)
+    table.columns[0].overflow = "fold"
+    for row in answer["dags"]:
+        met, missed = row["adherence"]["met"], row["adherence"]["missed"]
+        table.add_row(
+            row["dag"],
+            row["period"],
+            _short(row["deadline"]),
+            _short(row["expected_finish"]),
+            "-" if row["slack"] is None else format_duration(row["slack"]),
+            row["verdict"].replace("_", " ") + (", put last" if row["put_last"] else ""),
+            f"{met}/{met + missed}" if met + missed else "-",
+            style=_STYLES.get(row["verdict"]),
+        )
+    console.print(table)
+    console.print(f"\n{answer['on_time']} of {len(answer['dags'])} on time, on {answer['slots'] or 'unlimited'} slots.")
+    if answer["put_last"]:
+        console.print(f"Put last, so that the others are on time: {', '.join(answer['put_last'])}.")
+    for line in [line for row in answer["dags"] if (line := _explanation(row))][:_MOST_EXPLAINED]:
+        console.print(line)
+
+
+def _explanation(row: DagForecast) -> str | None:
+    if row["on_time"] or not (task := row["deciding_task"]):
+        return None
+    return f"{row['dag']} is decided by {task['dag']}.{task['task']}@{task['period']}. {row['reason']}"
+
+
+def _short(instant: str | None) -> str:
+    return instant[5:16].replace("T", " ") if instant else "-"
