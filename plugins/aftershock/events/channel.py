@@ -7,9 +7,10 @@ from collections.abc import Callable
 from contextlib import closing
 
 from aftershock.core.errors import AftershockError
+from aftershock.core.graph import Graph
 from aftershock.events.intake import Intake
 from aftershock.events.model import parse_event
-from aftershock.events.transport import BATCH, Delivery, Settings, Transport, describe, open_transport
+from aftershock.events.transport import BATCH, Delivery, Settings, Transport, broker_of, describe, open_transport
 from aftershock.metadb.external_records import OUTAGES, claim_unsent, find_connection, record_dead_letter, release_claim
 from aftershock.metadb.mirror import Mirror
 
@@ -23,14 +24,13 @@ EXCERPT_BYTES = 4096
 
 
 class Channel:
-    def __init__(self, settings: Settings, dags: frozenset[str], mirror: Mirror, on_change: Callable[[], None]) -> None:
+    def __init__(self, settings: Settings, graph: Graph, mirror: Mirror, on_change: Callable[[], None]) -> None:
         self.name = describe(settings)
-        #: The DAGs that declare this broker. Its events can touch no others.
-        self.dags = dags
         self.opened_at = time.time()
         #: Every event that the broker held at this instant has been applied.
         self.caught_up_at = 0.0
         self._settings, self._mirror, self._on_change = settings, mirror, on_change
+        self.follow(graph)
         self._closed, self._has_starts = threading.Event(), threading.Event()
         self._threads = [
             threading.Thread(target=self._keep_up, args=(work,), name=f"aftershock-{self.name}", daemon=True)
@@ -38,6 +38,12 @@ class Channel:
         ]
         for thread in self._threads:
             thread.start()
+
+    def follow(self, graph: Graph) -> None:
+        """Serve the DAGs of `graph` that declare this broker. Its events can touch no others."""
+        broker = broker_of(self._settings)
+        self._graph = graph
+        self._dags = frozenset(dag.id for dag in graph.dags.values() if broker_of(dag.events) == broker)
 
     def notify_of_starts(self) -> None:
         self._has_starts.set()
@@ -71,14 +77,12 @@ class Channel:
             self.caught_up_at = asked_at
 
     def _apply(self, transport: Transport, deliveries: list[Delivery]) -> None:
-        with self._mirror.view() as overview:
-            graph = overview.graph
-        intake = Intake(self._mirror, self.name, self.dags)
+        intake = Intake(self._mirror, self.name, self._dags)
         for delivery in deliveries:
             if self._closed.is_set():
                 return
             try:
-                if intake.apply(parse_event(delivery.body), graph).effect == "applied":
+                if intake.apply(parse_event(delivery.body), self._graph).effect == "applied":
                     self._on_change()
             except OUTAGES:
                 raise
@@ -92,12 +96,12 @@ class Channel:
     def _dead_letter(self, transport: Transport, delivery: Delivery, reason: str) -> None:
         log.warning("Job event refused on %s: %r", self.name, reason)
         excerpt = delivery.body[:EXCERPT_BYTES].decode(errors="replace")
-        record_dead_letter(self.name, reason, excerpt, min(self.dags) if len(self.dags) == 1 else None)
+        record_dead_letter(self.name, reason, excerpt, min(self._dags) if len(self._dags) == 1 else None)
         transport.dead_letter(delivery, reason)
 
     def _send_starts(self, transport: Transport) -> None:
         self._has_starts.clear()
-        messages = claim_unsent(self.dags, LEASE_SECONDS)
+        messages = claim_unsent(self._dags, LEASE_SECONDS)
         if not messages:
             if not self._closed.is_set():
                 self._has_starts.wait(SWEEP_SECONDS)

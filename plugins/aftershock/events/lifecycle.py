@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from aftershock.core.durations import format_duration
+from aftershock.core.filling import Filler
 from aftershock.core.graph import Graph
 from aftershock.core.model import Dag, Task
 from aftershock.core.snapshot import Run
+from aftershock.metadb.audit import RECONCILER
 from aftershock.metadb.external import Job, Receipt, changing_jobs
 from aftershock.metadb.sessions import retrying
 from aftershock.spec.event_schema import EXTERNAL_POOL
@@ -18,7 +20,6 @@ log = logging.getLogger(__name__)
 
 #: A step with no state is started too, which spares it a turn of the scheduler's loop.
 STARTABLE = (None, "scheduled")
-_RECONCILER = "aftershock"
 
 
 def prerequisites(dag: Dag, step: str) -> list[str]:
@@ -55,7 +56,7 @@ def _start(dag: Dag, run: Run, steps: Sequence[str]) -> dict[str, str]:
                 and job.pool == EXTERNAL_POOL
                 and job.run_clears == run.clears
             ):
-                job.start(start_message(dag, step, run.period, job), _RECONCILER, to_send="transport" in dag.events)
+                job.start(start_message(dag, step, run.period, job), RECONCILER, to_send="transport" in dag.events)
                 started[step] = job.run_id
     return started
 
@@ -65,6 +66,7 @@ def start_message(dag: Dag, step: str, period: int, job: Job) -> dict[str, Any]:
     optional = {
         "tenant": dag.tenant,
         "region": dag.events.get("region"),
+        "args": _filled_args(dag, step, period, job),
         "timeout_seconds": timeout_of(dag, step),
         "expected_seconds": dag.layout.steps[step].duration,
     }
@@ -82,6 +84,12 @@ def start_message(dag: Dag, step: str, period: int, job: Job) -> dict[str, Any]:
     }
 
 
+def _filled_args(dag: Dag, step: str, period: int, job: Job) -> Any:
+    args = (dag.layout.steps[step].external or {}).get("args")
+    params, overrides = job.params() if "${params." in repr(args) else ({}, {})
+    return Filler(dag.calendar, period, dag.tenant, params, overrides).nested(args)
+
+
 @retrying
 def time_out_jobs(graph: Graph, run: Run, steps: Sequence[str]) -> None:
     with changing_jobs() as jobs:
@@ -92,7 +100,7 @@ def time_out_jobs(graph: Graph, run: Run, steps: Sequence[str]) -> None:
             task = Task(run.dag, step, run.period)
             error = f"The job did not finish within its timeout of {format_duration(timeout)}."
             report = {"run_id": job.run_id, "metrics": {}, **job.report(), "status": "failed", "error": error}
-            sequel = fail_job(graph, task, job, Receipt("failed", report["run_id"], None), report, _RECONCILER)
+            sequel = fail_job(graph, task, job, Receipt("failed", report["run_id"], None), report, RECONCILER)
             log.warning("Job timed out: %s task=%s run_id=%s", sequel, graph.name(task), report["run_id"])
 
 

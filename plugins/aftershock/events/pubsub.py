@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-import grpc
+import grpc  # type: ignore[import-untyped]
 from google.api_core.exceptions import AlreadyExists, DeadlineExceeded, NotFound
 from google.auth.credentials import AnonymousCredentials
 from google.oauth2.service_account import Credentials

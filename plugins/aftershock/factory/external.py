@@ -27,19 +27,15 @@ class ExternalOperator(BaseOperator):
 
 
 def publishing_arguments(definition: Definition, step: str) -> dict[str, Any]:
-    """Operator arguments that make a step publish its completion. They include the step's own callbacks."""
-    body = definition.bodies[step]
-    if not definition.dag.events.get("publish") or body.kind == "external":
+    """Callbacks, to go beside the step's own, that publish its completion."""
+    if not definition.dag.events.get("publish") or definition.bodies[step].kind == "external":
         return {}
 
-    def callbacks(own: list[str] | None, status: str) -> list[Any]:
+    def callbacks(status: str) -> list[Any]:
         def publish(context: Context) -> None:
             # Found by name on the worker, so that parsing a DAG loads no broker's client.
             resolve_name("aftershock.events.completion:publish_completion")(definition.dag, status, context)
 
-        return [publish, *map(resolve_name, own or ())]
+        return [publish]
 
-    return {
-        "on_success_callback": callbacks(body.spec.on_success_callback, "success"),
-        "on_failure_callback": callbacks(body.spec.on_failure_callback, "failed"),
-    }
+    return {"on_success_callback": callbacks("success"), "on_failure_callback": callbacks("failed")}

@@ -12,9 +12,6 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from aftershock.metadb.runs import create_run
-from aftershock.metadb.sessions import writing
-from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance, clear_task_instances
 from airflow.models.xcom import XComModelV2
@@ -23,6 +20,9 @@ from sqlalchemy.orm import Session
 
 from aftershock.core.model import Dag
 from aftershock.metadb.external_hooks import Hooks
+from aftershock.metadb.rows import instant
+from aftershock.metadb.runs import create_run, dag_bag, lock_runs
+from aftershock.metadb.sessions import writing
 from aftershock.spec.event_schema import EXTERNAL_POOL
 
 #: XCom keys: the try's start message, and its latest event with all metrics so far.
@@ -73,7 +73,7 @@ class Job:
 
     @property
     def started(self) -> float | None:
-        return self._row.start_date and self._row.start_date.timestamp()
+        return instant(self._row.start_date)
 
     @property
     def pool(self) -> str:
@@ -81,11 +81,18 @@ class Job:
 
     @property
     def run_clears(self) -> int:
-        return self._row.dag_run.clear_number
+        return int(self._row.dag_run.clear_number)
 
     @property
     def trace_context(self) -> dict[str, str]:
         return dict(self._row.context_carrier or self._row.dag_run.context_carrier or {})
+
+    def params(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The step's params as declared, and the values that its run was given."""
+        run = self._row.dag_run
+        dag = dag_bag().get_dag_for_run(run, self._session)
+        owners = [dag, dag.get_task(self._row.task_id)] if dag and dag.has_task(self._row.task_id) else []
+        return {key: value for owner in owners for key, value in owner.params.dump().items()}, dict(run.conf or {})
 
     def report(self) -> dict[str, Any]:
         stored = XComModelV2.get_for_attempt(self._row.id, REPORT_KEY, session=self._session)
@@ -186,18 +193,14 @@ class Jobs:
         return create_run(self.session, dag, period).run_id
 
     def current(self, dag: str, run_id: str, steps: list[str]) -> dict[str, Job]:
-        self._lock_run(dag, run_id)
+        lock_runs(self.session, [(dag, run_id)])
         rows = self._locked(TaskInstance.dag_id == dag, TaskInstance.run_id == run_id, TaskInstance.task_id.in_(steps))
         return {row.task_id: Job(self.session, row, self.hooks) for row in rows}
 
     def by_id(self, issued: Issued) -> Job | None:
-        self._lock_run(issued.dag, issued.run_id)
+        lock_runs(self.session, [(issued.dag, issued.run_id)])
         rows = self._locked(TaskInstance.id == issued.id, archived_too=True)
         return Job(self.session, rows[0], self.hooks) if rows else None
-
-    def _lock_run(self, dag: str, run_id: str) -> None:
-        run = select(DagRun.id).where(DagRun.dag_id == dag, DagRun.run_id == run_id)
-        self.session.execute(run.with_for_update(key_share=True))
 
     def _locked(self, *conditions: Any, archived_too: bool = False) -> list[TaskInstance]:
         query = select(TaskInstance).where(*conditions).order_by(TaskInstance.id)
@@ -210,10 +213,8 @@ def changing_jobs() -> Iterator[Jobs]:
     with writing() as session:
         jobs = Jobs(session)
         yield jobs
-        session.flush()
-        # Listeners get the rows as they were committed.
-        session.expire_on_commit = False
-    jobs.hooks.after_commit()
+        session.commit()
+        jobs.hooks.after_commit()
 
 
 def retry_delay(policy: Mapping[str, Any], failures: int) -> float:

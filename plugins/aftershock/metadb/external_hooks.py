@@ -13,12 +13,13 @@ from airflow.callbacks.database_callback_sink import DatabaseCallbackSink
 from airflow.listeners.listener import get_listener_manager
 from airflow.models.asset import AssetModel, TaskOutletAssetReference
 from airflow.models.dag_version import _resolve_ti_callback_bundle_info
-from airflow.models.dagbag import DBDagBag
 from airflow.models.taskinstance import TaskInstance, _stop_remaining_tasks
 from airflow.utils.state import TaskInstanceState
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
+
+from aftershock.metadb.runs import dag_bag
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class Hooks:
         self._later += TaskInstance.register_asset_changes_in_db(row, outlets, [], session=self._session)
 
     def _handle_failure(self, row: TaskInstance, error: str | None) -> None:
-        dag = DBDagBag(load_op_links=False).get_dag_for_run(row.dag_run, self._session)
+        dag = dag_bag().get_dag_for_run(row.dag_run, self._session)
         if dag is None or not dag.has_task(row.task_id):
             return
         task, is_final = dag.get_task(row.task_id), row.state == "failed"
@@ -90,7 +91,9 @@ def _request(row: TaskInstance, error: str | None) -> dict[str, Any]:
         "version_data": version_data,
         "msg": error,
         "ti": wire.TaskInstance.model_validate(row, from_attributes=True),
-        "context_from_server": wire.TIRunContext(dag_run=run, max_tries=row.max_tries),
+        "context_from_server": wire.TIRunContext(
+            dag_run=run, max_tries=row.max_tries, variables=[], connections=[], xcom_keys_to_clear=[]
+        ),
     }
 
 

@@ -6,18 +6,19 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from aftershock.metadb.sessions import reading, retrying, writing
-from airflow.exceptions import AirflowNotFoundException
 from airflow.models.connection import Connection
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModelV2
+from airflow.sdk.exceptions import AirflowNotFoundException
 from sqlalchemy import Select, or_, select, update
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from aftershock.metadb.external import REPORT_KEY, SENT, START_KEY, UNSENT, Issued
+from aftershock.metadb.rows import instant
+from aftershock.metadb.sessions import reading, retrying, writing
 from aftershock.spec.event_schema import EXTERNAL_POOL
 
 DEAD_LETTER = "aftershock.dead_letter"
@@ -45,7 +46,7 @@ def find_issued(run_id: str | None) -> Issued | None:
     trace = select(Log.dag_id, Log.task_id, Log.run_id, Log.logical_date).where(Log.task_instance_id == key).limit(1)
     with reading() as session:
         found: Any = session.execute(row).first() or session.execute(trace).first()
-    return Issued(key, found[0], found[1], found[2], found[3] and found[3].timestamp()) if found else None
+    return Issued(key, found[0], found[1], found[2], instant(found[3])) if found else None
 
 
 def job_report(dag_id: str, run_id: str, step: str) -> dict[str, Any] | None:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from aftershock.metadb.pools import ensure_pool
-from aftershock.metadb.sessions import writing
-from aftershock.reconciler.tick import Tick
-
 from aftershock.core.graph import Graph
 from aftershock.core.model import Dag, Layout, Task
 from aftershock.core.snapshot import Attempt, Run
 from aftershock.events.channel import Channel
 from aftershock.events.lifecycle import STARTABLE, prerequisites, start_jobs, time_out_jobs, timeout_of
 from aftershock.events.transport import broker_of
+from aftershock.metadb.mirror import Mirror
+from aftershock.metadb.pools import ensure_pool
+from aftershock.metadb.sessions import writing
+from aftershock.reconciler.tick import Tick
 from aftershock.spec.event_schema import EXTERNAL_POOL
 
 #: A job's result may be waiting in its broker, so its timeout is put off until that has been read, or for this long.
@@ -25,6 +25,8 @@ class ExternalJobs:
         #: The external steps of each DAG that has any.
         self._steps: dict[str, list[str]] = {}
         self._channels: dict[Any, Channel] = {}
+        #: The channels' own, so that they never hold up a tick. It stays empty until a job reports unasked.
+        self._mirror = Mirror()
 
     def tick(self, tick: Tick) -> None:
         graph = tick.overview.graph
@@ -73,18 +75,13 @@ class ExternalJobs:
         if steps and not self._steps:
             with writing() as session:
                 ensure_pool(session, EXTERNAL_POOL, "Jobs that run elsewhere. Leave it with no slots.")
-        wanted: dict[Any, set[str]] = {}
-        for dag in graph.dags.values():
-            if broker := broker_of(dag.events):
-                wanted.setdefault(broker, set()).add(dag.id)
-        wanted = {broker: dags for broker, dags in wanted.items() if not dags.isdisjoint(steps)}
-        for broker in self._channels.keys() - wanted.keys():
+        wanted = {broker for dag_id in steps if (broker := broker_of(graph.dags[dag_id].events))}
+        for broker in self._channels.keys() - wanted:
             self._channels.pop(broker).close()
-        for broker, dags in wanted.items():
-            if broker in self._channels:
-                self._channels[broker].dags = frozenset(dags)
-            else:
-                self._channels[broker] = Channel(dict(broker), frozenset(dags), tick.mirror, tick.wake)
+        for channel in self._channels.values():
+            channel.follow(graph)
+        for broker in wanted - self._channels.keys():
+            self._channels[broker] = Channel(dict(broker), graph, self._mirror, tick.wake)
         self._graph, self._steps = graph, steps
 
 

@@ -4,12 +4,11 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from getpass import getuser
 from pathlib import Path
 from typing import Any
 
-from aftershock.cli.output import console, print_json
-
+from aftershock.cli.context import open_mirror, user
+from aftershock.cli.output import print_json, say
 from aftershock.core.errors import AftershockError
 from aftershock.events.client import EventsClient
 from aftershock.events.model import MAX_EVENT_BYTES, Event, Outcome, json_or_text, new_event, parse_event
@@ -46,20 +45,18 @@ def run(args: Namespace) -> int:
     if args.json:
         print_json(outcome._asdict())
     else:
-        console.print(f"{outcome.task}: {outcome.effect}. {outcome.message}", markup=False)
+        say(f"{outcome.task}: {outcome.effect}. {outcome.message}")
     return 0
 
 
 class _Database:
     def __init__(self, args: Namespace) -> None:
-        from aftershock.cli.context import open_mirror
-
         self._mirror = open_mirror(args)
 
     def send(self, event: Event) -> Outcome:
         from aftershock.events.intake import Intake
 
-        return Intake(self._mirror, getuser()).apply(event)
+        return Intake(self._mirror, user()).apply(event)
 
     def starts(self, pipeline: str | None, jobs: Sequence[str]) -> list[dict[str, Any]]:
         from aftershock.events.starts import dags_with_jobs
@@ -104,6 +101,6 @@ def _show_starts(starts: list[dict[str, Any]], as_json: bool) -> None:
         return
     for each in starts:
         name = f"{each['pipeline']}.{each['job_name']}@{each['period']}"
-        console.print(f"{name}  try {each['attempt']}  --run-id {each['run_id']}", markup=False)
+        say(f"{name}  try {each['attempt']}  --run-id {each['run_id']}")
     if not starts:
-        console.print("No start message is waiting for an answer.")
+        say("No start message is waiting for an answer.")
