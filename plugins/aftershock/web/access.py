@@ -1,7 +1,9 @@
 """What every route depends on: Airflow's login, the user's rights on each DAG, and the shared picture."""
 
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from airflow.api_fastapi.app import API_BASE_URL, get_auth_manager
@@ -10,6 +12,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_da
 from fastapi import Depends, HTTPException, Request
 
 from aftershock.metadb.mirror import Mirror
+from aftershock.service.views import Viewer
 
 
 class Access:
@@ -32,12 +35,18 @@ class Access:
     def may_edit(self, dag_id: str) -> bool:
         """Whether Airflow's own Clear would let the user clear this DAG's tasks."""
         if dag_id not in self._may_edit:
-            try:
-                requires_access_dag("PUT", DagAccessEntity.TASK_INSTANCE, dag_id)(self._request, self._user)
-                self._may_edit[dag_id] = True
-            except HTTPException:
-                self._may_edit[dag_id] = False
+            self._may_edit[dag_id] = self._may("PUT", DagAccessEntity.TASK_INSTANCE, dag_id)
         return self._may_edit[dag_id]
+
+    def may_read_xcoms(self, dag_id: str) -> bool:
+        return self._may("GET", DagAccessEntity.XCOM, dag_id)
+
+    def _may(self, method: Literal["GET", "PUT"], entity: DagAccessEntity, dag_id: str) -> bool:
+        try:
+            requires_access_dag(method, entity, dag_id)(self._request, self._user)
+        except HTTPException:
+            return False
+        return True
 
     def refusal(self, dag_ids: set[str]) -> str | None:
         """Why the user may not change tasks of all these DAGs. Those that they may not read are only counted."""
@@ -79,3 +88,21 @@ def _shared_mirror(request: Request) -> Mirror:
 
 AccessDep = Annotated[Access, Depends()]
 MirrorDep = Annotated[Mirror, Depends(_shared_mirror)]
+
+View = Callable[[], AbstractContextManager[Viewer]]
+
+
+def _view(access: AccessDep, mirror: MirrorDep) -> View:
+    # Asked before the mirror is locked: an auth manager may be slow, or far away.
+    visible = access.visible
+
+    @contextmanager
+    def view() -> Iterator[Viewer]:
+        with mirror.view() as overview:
+            yield Viewer(overview, visible)
+
+    return view
+
+
+#: Opens the database's present state, as far as the user may read it.
+ViewDep = Annotated[View, Depends(_view)]

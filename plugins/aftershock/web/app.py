@@ -2,17 +2,79 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from hashlib import blake2b
+from importlib.metadata import version
+from pathlib import Path
 
-from fastapi import FastAPI
+from airflow.api_fastapi.core_api.security import get_user
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
+
+from aftershock.core.errors import AftershockError
+from aftershock.metadb.mirror import Mirror
+from aftershock.reconciler.loop import running
+from aftershock.service.views import NotFound
+from aftershock.web import api, events, pages
+from aftershock.web.access import refuse_cross_site
+from aftershock.web.registration import BUNDLE_PATH
+from aftershock.web.schemas import Problem, answer
+
+_ERRORS = {
+    400: "The request cannot be met. `detail` says why, and what to do.",
+    401: "Not logged in.",
+    403: "A right is lacking, or the write came from another site.",
+    422: "A parameter or a key of the body is wrong.",
+}
+_files = APIRouter(include_in_schema=False)
+
+
+def create_app() -> FastAPI:
+    # FastAPI's own OpenAPI routes would skip these dependencies, so they are off.
+    app = FastAPI(lifespan=_lifespan, openapi_url=None, dependencies=[Depends(get_user), Depends(refuse_cross_site)])
+    app.state.mirror = Mirror()
+    app.add_exception_handler(AftershockError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain)
+    app.include_router(_files)
+    for router in (api.router, events.router, pages.router):
+        app.include_router(
+            router,
+            prefix="/api",
+            responses={code: {"model": Problem, "description": text} for code, text in _ERRORS.items()},
+            generate_unique_id_function=lambda route: route.name,
+        )
+    return app
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    from aftershock.reconciler.loop import running
-
     with running():
         yield
 
 
-def create_app() -> FastAPI:
-    return FastAPI(title="Aftershock", lifespan=_lifespan, openapi_url=None)
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:10])
+        return answer({"detail": _encodable(f"{' '.join(faults)} See /aftershock/api/openapi.json.")}, 422)
+    return answer({"detail": _encodable(str(error))}, 404 if isinstance(error, NotFound) else 400)
+
+
+def _encodable(message: str) -> str:
+    """Messages quote what was sent, and JSON can carry half of a surrogate pair."""
+    return message.encode(errors="replace").decode()
+
+
+@_files.get("/api/openapi.json")
+def _get_openapi(request: Request) -> Response:
+    release, servers = version("airflow-aftershock"), [{"url": request.scope["root_path"]}]
+    return answer(get_openapi(title="Aftershock", version=release, routes=request.app.routes, servers=servers))
+
+
+@_files.get(BUNDLE_PATH)
+def _get_bundle(request: Request) -> Response:
+    """Browsers ask each time whether their copy is current, so an upgrade shows at once."""
+    bundle = (Path(__file__).parent / BUNDLE_PATH.lstrip("/")).read_bytes()
+    headers = {"ETag": f'"{blake2b(bundle, digest_size=12).hexdigest()}"', "Cache-Control": "private, no-cache"}
+    if headers["ETag"] in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(bundle, headers=headers, media_type="text/javascript")

@@ -3,8 +3,14 @@
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 URL_PREFIX = "/aftershock"
+BUNDLE_PATH = "/static/aftershock.js"
+
+_RINGS = '<circle cx="12" cy="12" r="1.5"/><circle cx="12" cy="12" r="6"/><path d="M5 4.5a10 10 0 0 0 0 15M19 4.5a10 10 0 0 1 0 15"/>'
+_GRID = '<path d="M3 3h7v7H3zM14 3h7v7h-7zM3 14h7v7H3zM14 14h7v7h-7z"/>'
+_RERUN = '<path d="M21.5 12a9.5 9.5 0 1 1-3-7L22 8m0-5.5V8h-5.5M7 12h4l4-2.5M11 12l4 3.5"/>'
 
 
 @cache
@@ -24,6 +30,22 @@ class _BuiltWhenRead(list[Any]):
         return iter(_mounts())
 
 
+def _component(name: str, destination: str, drawing: str | None = None, **more: Any) -> dict[str, Any]:
+    """The bundle defines a global of each name. Its URL is relative, so it follows Airflow's base URL."""
+    entry = {"name": name, "destination": destination, "bundle_url": (URL_PREFIX + BUNDLE_PATH).lstrip("/"), **more}
+    for key, colour in (("icon", "#3f4f6b"), ("icon_dark_mode", "#c9d6ea")) if drawing else ():
+        entry[key] = "data:image/svg+xml," + quote(
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" '
+            f'stroke-width="2" stroke-linecap="round" stroke-linejoin="round">{drawing}</svg>'
+        )
+    return entry
+
+
 FASTAPI_APPS: list[Any] = _BuiltWhenRead()
-REACT_APPS: list[Any] = []
-UI_ACTIONS: list[Any] = []
+REACT_APPS: list[Any] = [
+    _component("Aftershock", "nav", _RINGS, url_route="aftershock", nav_top_level=True),
+    _component("Aftershock summary", "dashboard", url_route="aftershock-summary"),
+    _component("Blast Radius", "dag", _GRID, url_route="blast-radius"),
+    _component("Impact", "task_instance", _RINGS, url_route="impact"),
+]
+UI_ACTIONS: list[Any] = [_component("Clear with dependents", "task_instance", _RERUN, action_type="react")]

@@ -1,0 +1,105 @@
+"""What one user may see of an overview, in the shapes that the pages read."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import groupby
+
+from aftershock.core.errors import AftershockError
+from aftershock.core.graph import TaskSet
+from aftershock.core.model import Dag, Task
+from aftershock.core.overview import Overview
+from aftershock.core.period_names import periods_named
+from aftershock.core.refs import task_named, tasks_named
+from aftershock.core.run_graph import RunKey
+from aftershock.service.views_types import Item, Linked, RunTasks, TaskGroups
+
+
+class NotFound(AftershockError):
+    """The user asked for something that does not exist, or that they may not know of."""
+
+
+class Viewer:
+    def __init__(self, overview: Overview, visible: Collection[str]) -> None:
+        self.overview, self.graph, self.visible = overview.seen_by(visible), overview.graph, visible
+
+    def sees(self, task: Task) -> bool:
+        return task.dag in self.visible
+
+    def check(self, refs: Collection[str]) -> None:
+        """Raises, without naming a hidden DAG, whatever a write would raise about these references."""
+        tasks_named(self.graph, refs, self.visible)
+        try:
+            tasks_named(self.graph, refs)
+        except AftershockError:
+            raise AftershockError("That also names tenants that you may not read. Name each tenant's DAG.") from None
+
+    def task(self, ref: str) -> Task:
+        return task_named(self.graph, ref, self.visible)
+
+    def radius(self, task: Task) -> TaskSet:
+        return self.graph.radius([task], self.horizon, bounded_by="end")
+
+    @cached_property
+    def horizon(self) -> float:
+        return self.overview.snapshot.horizon(self.overview.now)
+
+    def dag(self, dag_id: str) -> Dag:
+        if dag_id not in self.graph.dags or dag_id not in self.visible:
+            raise NotFound(
+                f"Aftershock does not know the Dag '{dag_id}'. It follows the Dags made from pipeline files, "
+                "and hand-written Dags that have a schedule."
+            )
+        return self.graph.dags[dag_id]
+
+    def task_of_instance(self, dag_id: str, run_id: str, task_id: str) -> Task:
+        """The task behind a task instance. A generated sensor stands for its step."""
+        dag, snapshot = self.dag(dag_id), self.overview.snapshot
+        run = next((run for run in snapshot.runs[dag_id].values() if run.run_id == run_id), None)
+        if run is None:
+            strays = (reason for run, reason in snapshot.strays[dag_id].items() if run.run_id == run_id)
+            raise NotFound(next(strays, f"{dag_id} has no run '{run_id}'."))
+        task = Task(dag_id, task_id if task_id in dag.layout.steps else task_id.rpartition(".")[0], run.period)
+        if not self.graph.has(task):
+            raise NotFound(f"{dag_id} no longer has a step '{task_id}' in {dag.calendar.name(run.period)}.")
+        return task
+
+    def tasks_in(self, dag_id: str, period: str, steps: Iterable[str]) -> list[Task]:
+        """Those of the steps that still exist."""
+        number = periods_named(period, self.dag(dag_id).calendar).start
+        return [task for step in steps if self.graph.has(task := Task(dag_id, step, number))]
+
+    def linked(self, task: Task) -> Linked:
+        run = self.overview.snapshot.run(task.dag, task.period)
+        period = self.graph.dags[task.dag].calendar.name(task.period)
+        return {"dag": task.dag, "task": task.step, "period": period, "run_id": run.run_id if run else None}
+
+    def item(self, task: Task) -> Item:
+        reason = self.overview.reason(task)
+        return {**self.linked(task), "state": self.overview.state(task), "reason": reason}
+
+    def letters(self, tasks: Iterable[Task]) -> str:
+        state = self.overview.state
+        return "".join([state(task)[0] for task in tasks])
+
+    def groups(self, tasks: Collection[Task]) -> TaskGroups:
+        shown = self.graph.in_order(filter(self.sees, tasks))
+        runs: list[RunTasks] = []
+        for _, group in groupby(shown, key=lambda task: (task.dag, task.period)):
+            own = list(group)
+            first = self.linked(own[0])
+            steps, states = [task.step for task in own], self.letters(own)
+            runs.append(
+                {
+                    "dag": first["dag"],
+                    "period": first["period"],
+                    "run_id": first["run_id"],
+                    "steps": steps,
+                    "states": states,
+                }
+            )
+        return {"count": len(tasks), "hidden": len(tasks) - len(shown), "runs": runs}
+
+    @cached_property
+    def marked(self) -> set[RunKey]:
+        """The periods that hold a stale or a blocked task."""
+        return {(task.dag, task.period) for task in (*self.overview.checkpoint.stale, *self.overview.blocked)}

@@ -1,0 +1,72 @@
+"""A blast radius as a graph that is small enough to read: tasks are grouped more coarsely until it is."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator
+
+from aftershock.core.model import Task
+from aftershock.service.views import Viewer
+from aftershock.service.views_types import GraphNode, ImpactGraph
+
+MAX_NODES = 40
+
+
+def impact_graph(viewer: Viewer, root: Task, radius: Collection[Task]) -> ImpactGraph:
+    graph = viewer.graph
+    shown = [task for task in graph.in_order(radius) if viewer.sees(task)]
+    grouped_by, key = next(
+        (name, key) for name, key in _groupings(viewer, shown) if len({key(task) for task in shown}) <= MAX_NODES
+    )
+    groups: dict[Hashable, list[Task]] = {}
+    for task in shown:
+        groups.setdefault(key(task), []).append(task)
+    nodes = [_node(viewer, tasks) for tasks in ([root], *groups.values())]
+    places = {task: place for place, tasks in enumerate(([root], *groups.values())) for task in tasks}
+    if hidden := len(radius) - len(shown):
+        places |= {task: len(nodes) for task in radius if task not in places}
+        title = _count(hidden, "task")
+        nodes.append({"title": title, "subtitle": "that you may not read", "counts": {}, "task": None})
+    edges = {
+        (place, other)
+        for task, place in places.items()
+        for reader in graph.readers(task)
+        if (other := places.get(reader, place)) != place
+    }
+    return {"grouped_by": grouped_by, "nodes": nodes, "edges": sorted(edges)}
+
+
+def _groupings(viewer: Viewer, tasks: list[Task]) -> Iterator[tuple[str | None, Callable[[Task], Hashable]]]:
+    dags = viewer.graph.dags
+    yield None, lambda task: task
+    yield "step", lambda task: (task.dag, task.step)
+    yield "run", lambda task: (task.dag, task.period)
+    yield "step, across tenants", lambda task: (dags[task.dag].pipeline, task.step)
+    yield "Dag", lambda task: task.dag
+    yield "pipeline", lambda task: dags[task.dag].pipeline
+    widest = dict(Counter(dags[task.dag].pipeline for task in tasks).most_common(MAX_NODES - 1))
+    yield "pipeline", lambda task: pipeline if (pipeline := dags[task.dag].pipeline) in widest else None
+
+
+def _node(viewer: Viewer, tasks: list[Task]) -> GraphNode:
+    counts = dict(Counter(map(viewer.overview.state, tasks)))
+    first, last = viewer.linked(tasks[0]), viewer.linked(tasks[-1])
+    if len(tasks) == 1:
+        return {
+            "title": first["task"],
+            "subtitle": f"{first['period']} · {first['dag']}",
+            "counts": counts,
+            "task": first,
+        }
+    dags, steps = {task.dag for task in tasks}, {task.step for task in tasks}
+    where = first["dag"] if len(dags) == 1 else _count(len(dags), "Dag")
+    if len(dags) > 1 and len(pipelines := {viewer.graph.dags[dag].pipeline for dag in dags}) == 1:
+        where = f"{pipelines.pop()}, {where}"
+    size = _count(len(tasks), "task")
+    if len(steps) == 1:
+        return {"title": first["task"], "subtitle": f"{size} · {where}", "counts": counts, "task": None}
+    if first["period"] == last["period"] and len(dags) == 1:
+        return {"title": first["period"], "subtitle": f"{size} · {where}", "counts": counts, "task": None}
+    return {"title": where, "subtitle": f"{size} from {first['period']}", "counts": counts, "task": None}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

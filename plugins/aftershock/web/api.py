@@ -1,0 +1,115 @@
+"""The commands' operations over HTTP."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Path, Query, Response
+
+from aftershock.core.clear_plan import ClearRequest, plan_clear
+from aftershock.core.errors import AftershockError
+from aftershock.metadb.accepting import accept
+from aftershock.metadb.clear_requests import apply_request, open_request, read_outcome
+from aftershock.metadb.clearing import PlanChanged, apply_clear
+from aftershock.reconciler.loop import wake
+from aftershock.service import answers
+from aftershock.service.deadline_types import Forecast
+from aftershock.service.deadlines import forecast
+from aftershock.web import schemas
+from aftershock.web.access import Access, AccessDep, MirrorDep, View, ViewDep
+from aftershock.web.schemas import answer
+
+#: Airflow takes some milliseconds to clear a task, so a larger clear is applied after the request is answered.
+MAX_AWAITED = 200
+
+router = APIRouter(tags=["Operations"])
+
+
+@router.get("/status", response_model=schemas.Status)
+def get_status(view: ViewDep) -> Response:
+    """Every task that is failed, blocked, waiting, stale or running."""
+    with view() as viewer:
+        status = answers.status(viewer.overview, viewer.visible)
+    return answer(status)
+
+
+@router.get("/impact", response_model=schemas.Impact)
+def get_impact(view: ViewDep, ref: Annotated[list[schemas.Ref], Query(max_length=schemas.MAX_REFS)]) -> Response:
+    """The blast radius of some tasks, with live states, paths and the deadlines at risk."""
+    with view() as viewer:
+        impact = answers.impact(viewer.overview, ref, viewer.visible)
+    return answer(impact)
+
+
+@router.get("/forecast", response_model=Forecast)
+def get_forecast(view: ViewDep) -> Response:
+    """Expected finish against deadline, for each DAG that has one."""
+    with view() as viewer:
+        expected = forecast(viewer.overview, viewer.visible)
+    return answer(expected)
+
+
+@router.post(
+    "/clear",
+    response_model=schemas.Plan,
+    responses={
+        202: {"model": schemas.Plan, "description": "A large clear has begun. Ask `clears/{id}` how it ended."},
+        409: {"model": schemas.ChangedPlan, "description": "The plan is no longer the token's. Nothing was cleared."},
+    },
+)
+def post_clear(
+    body: schemas.ClearBody, view: ViewDep, access: AccessDep, mirror: MirrorDep, background: BackgroundTasks
+) -> Response:
+    """Clear tasks and their blast radius. Preview with `dry_run`, then send the same body with the plan's `token`."""
+    if not (body.refs or body.failed or body.stale):
+        raise AftershockError("Say what to clear: give `refs`, or set `failed` or `stale`.")
+    request = ClearRequest(tuple(body.refs), body.failed, body.stale, body.force)
+    plan = _preview(view, access, request)
+    if body.dry_run:
+        return answer(plan)
+    if plan["refusal"]:
+        raise HTTPException(403, plan["refusal"])
+    if body.token is None:
+        raise AftershockError("A clear needs its plan's `token`. Send this with `dry_run: true` first, to get it.")
+    if body.token != plan["token"]:
+        return _changed(plan)
+    if (size := len(plan["rerun"]) + plan["hidden"]) > MAX_AWAITED:
+        request_id = open_request(access.name, size)
+        background.add_task(apply_request, request_id, mirror, request, access.name, body.token, access.require_edit)
+        return answer({**plan, "outcome": "applying", "id": request_id}, 202)
+    try:
+        apply_clear(mirror, request, access.name, body.token, access.require_edit)
+    except PlanChanged:
+        return _changed(_preview(view, access, request))
+    wake()
+    return answer({**plan, "outcome": "applied"})
+
+
+def _preview(view: View, access: Access, request: ClearRequest) -> answers.Document:
+    with view() as viewer:
+        viewer.check(request.refs)
+        plan = plan_clear(viewer.overview, request)
+        document = answers.clear_plan(viewer.overview, plan, viewer.visible)
+    refusal = access.refusal({task.dag for task in plan.rerun})
+    return {**document, "refusal": refusal, "outcome": "preview", "id": None}
+
+
+def _changed(plan: answers.Document) -> Response:
+    return answer({"detail": "The plan has changed, so nothing was cleared. Here is the new one.", "plan": plan}, 409)
+
+
+@router.get("/clears/{clear_id}")
+def get_clear(clear_id: Annotated[int, Path(ge=0, lt=2**31)], access: AccessDep) -> schemas.ClearOutcome:
+    """How a large clear of the user's stands. Any API server can answer."""
+    found = read_outcome(clear_id, access.name)
+    if found is None:
+        raise HTTPException(404, f"You started no clear with the id {clear_id}.")
+    return {"id": clear_id, "outcome": found.outcome, "detail": found.detail}
+
+
+@router.post("/accept", response_model=schemas.Accepted)
+def post_accept(body: schemas.AcceptBody, view: ViewDep, access: AccessDep, mirror: MirrorDep) -> Response:
+    """Declare stale results, or periods done before Airflow knew of them, to be good."""
+    with view() as viewer:
+        viewer.check(body.refs)
+    accepted = accept(mirror, body.refs, access.name, body.note, access.require_edit)
+    wake()
+    return answer({"accepted": [answers.task_json(viewer.graph, task) for task in accepted]})

@@ -1,0 +1,105 @@
+"""The routes behind the pages. Unlike the rest of the API, they may change with any release."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from aftershock.core.errors import AftershockError
+from aftershock.core.model import Task
+from aftershock.metadb.external_records import job_report
+from aftershock.metadb.heartbeat import STALE_AFTER, heartbeat_age
+from aftershock.metadb.sessions import reading
+from aftershock.service.views import Viewer
+from aftershock.service.views_grid import grid
+from aftershock.service.views_selection import selection
+from aftershock.service.views_troubles import MAX_RANKED, troubles
+from aftershock.service.views_types import Grid, Linked, Selection, TaskGroups, Troubles
+from aftershock.web.access import AccessDep, ViewDep
+from aftershock.web.schemas import Body, answer
+
+router = APIRouter(prefix="/views", tags=["Pages"])
+
+
+class Health(TypedDict):
+    reconciler_stopped: bool
+    heartbeat_age: float | None
+
+
+class Target(Body):
+    """A task by its name, or by one of Airflow's task instances."""
+
+    ref: str | None = Field(None, max_length=1000)
+    dag: str | None = None
+    run_id: str | None = None
+    task_id: str | None = None
+
+    def find(self, viewer: Viewer) -> Task:
+        if self.ref is not None:
+            return viewer.task(self.ref)
+        if self.dag is None or self.run_id is None or self.task_id is None:
+            raise AftershockError("Name a task: give `ref`, or all of `dag`, `run_id` and `task_id`.")
+        return viewer.task_of_instance(self.dag, self.run_id, self.task_id)
+
+
+class RunSteps(Body):
+    dag: str
+    period: str
+    steps: list[str]
+
+
+class StatesBody(Body):
+    runs: list[RunSteps]
+
+
+@router.get("/health")
+def get_health() -> Health:
+    """Whether any API server's reconciler is getting through its loop."""
+    with reading() as session:
+        age = heartbeat_age(session)
+    return {"reconciler_stopped": age is None or age > STALE_AFTER, "heartbeat_age": age}
+
+
+@router.get("/troubles", response_model=Troubles)
+def get_troubles(view: ViewDep, limit: Annotated[int, Query(ge=1, le=MAX_RANKED)] = 20) -> Response:
+    """Failed and stale tasks, the widest blast radius first."""
+    with view() as viewer:
+        found = troubles(viewer, limit)
+    return answer(found)
+
+
+@router.get("/grid", response_model=Grid)
+def get_grid(view: ViewDep, dag: str, around: str | None = None) -> Response:
+    """A DAG's steps by its newest periods, or by those around a named one."""
+    with view() as viewer:
+        found = grid(viewer, viewer.dag(dag), around)
+    return answer(found)
+
+
+@router.get("/task")
+def get_task(view: ViewDep, target: Annotated[Target, Query()]) -> Linked:
+    """The task that a task instance stands for."""
+    with view() as viewer:
+        return viewer.linked(target.find(viewer))
+
+
+@router.get("/selection", response_model=Selection)
+def get_selection(view: ViewDep, access: AccessDep, target: Annotated[Target, Query()]) -> Response:
+    """One task's blast radius and inputs, and the trail to what holds it up."""
+    with view() as viewer:
+        task = target.find(viewer)
+        is_external = viewer.graph.node(task.dag, task.step).step.external is not None
+        found = selection(viewer, task)
+    found["can_edit"] = access.may_edit(task.dag)
+    if is_external and (run_id := found["task"]["run_id"]) and access.may_read_xcoms(task.dag):
+        found["metrics"] = (job_report(task.dag, run_id, task.step) or {}).get("metrics", {})
+    return answer(found)
+
+
+@router.post("/states", response_model=TaskGroups)
+def post_states(view: ViewDep, body: StatesBody) -> Response:
+    """The present states of some tasks. It changes nothing: a clear's tasks are just too many for a URL."""
+    with view() as viewer:
+        found = viewer.groups({task for run in body.runs for task in viewer.tasks_in(run.dag, run.period, run.steps)})
+    return answer(found)

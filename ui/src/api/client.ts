@@ -1,0 +1,40 @@
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status: number,
+    readonly body?: unknown,
+  ) {
+    super(message);
+  }
+}
+
+type Query = Record<string, string | number | undefined>;
+
+async function call<Answer>(path: string, query: Query, init: RequestInit): Promise<Answer> {
+  // The page's <base> holds Airflow's base URL, prefix included.
+  const url = new URL(`aftershock/api/${path}`, document.baseURI);
+  for (const [name, value] of Object.entries(query)) {
+    if (value !== undefined) url.searchParams.set(name, String(value));
+  }
+  const response = await fetch(url, init).catch(() => {
+    throw new ApiError("Airflow's API server does not answer. Check that it is running.", 0);
+  });
+  const body = await response.json().catch(() => undefined);
+  if (response.ok && body !== undefined) return body;
+  throw new ApiError(describe(response.status, body?.detail), response.status, body);
+}
+
+function describe(status: number, detail: unknown): string {
+  if (status === 401) return "Your session has ended. Reload the page to log in again.";
+  return typeof detail === "string" ? detail : `The API server answered ${status}. Its log has the cause.`;
+}
+
+export const get = <Answer>(path: string, query: Query = {}, signal?: AbortSignal) =>
+  call<Answer>(path, query, { signal });
+
+export const post = <Answer>(path: string, body: object) =>
+  call<Answer>(
+    path,
+    {},
+    { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) },
+  );

@@ -1,0 +1,73 @@
+import { HStack, Text } from "@chakra-ui/react";
+
+import { useStates } from "../api/queries";
+import type { ClearPlan, Named } from "../api/types";
+import { DeadlinesAtRisk } from "../components/DeadlinesAtRisk";
+import { Loaded, Notice } from "../components/Feedback";
+import { Figure } from "../components/Figure";
+import { TaskList } from "../components/TaskList";
+import { Toggle } from "../components/Toggle";
+import { duration, number, plural } from "../format";
+import { nameOf } from "../links";
+
+type Props = { plan: ClearPlan; force: boolean; onForce: (force: boolean) => void };
+
+const NAMED = 5;
+
+function list(tasks: Named[]): string {
+  const more = tasks.length > NAMED ? ` and ${number(tasks.length - NAMED)} more` : "";
+  return `${tasks.slice(0, NAMED).map(nameOf).join(", ")}${more}.`;
+}
+
+export function PlanPreview({ plan, force, onForce }: Props) {
+  const states = useStates(`preview ${plan.token}`, plan.rerun);
+  const total = plan.rerun.length + plan.hidden;
+  const behind = plan.behind_protected.length;
+  return (
+    <>
+      {plan.refusal && (
+        <Notice status="error" title="You may not apply this clear">
+          {plan.refusal}
+        </Notice>
+      )}
+      <HStack align="stretch" wrap="wrap">
+        <Figure label="Rerun" value={number(total)} />
+        <Figure label="Kept" value={number(plan.kept)} />
+        <Figure
+          label="Expected time"
+          value={total && plan.expected_seconds !== null ? duration(plan.expected_seconds) : "–"}
+        />
+      </HStack>
+      {plan.running.length > 0 && (
+        <Notice status="warning" title={`${plural(plan.running.length, "running task")} will be stopped and restarted`}>
+          {list(plan.running)}
+        </Notice>
+      )}
+      {plan.protected.length > 0 && (
+        <Notice status="warning" title={`${plural(plan.protected.length, "protected task")} will be left alone`}>
+          {list(plan.protected)}{" "}
+          {behind > 0 && `So will ${plural(behind, "task")} behind: ${list(plan.behind_protected)} `}
+          Results that read a rerun task will show as stale.
+        </Notice>
+      )}
+      {(force || plan.protected.length > 0) && (
+        <Toggle checked={force} onChange={onForce}>
+          Rerun protected tasks too
+        </Toggle>
+      )}
+      {plan.without_run.length > 0 && (
+        <Notice status="info" title={`${plural(plan.without_run.length, "task")} with no run yet`}>
+          {list(plan.without_run)}
+        </Notice>
+      )}
+      <DeadlinesAtRisk deadlines={plan.deadlines} />
+      {total ? (
+        <Loaded query={states} what="the tasks">
+          {(groups) => <TaskList groups={{ ...groups, hidden: plan.hidden }} label="Tasks to rerun" />}
+        </Loaded>
+      ) : (
+        <Text color="fg.muted">There is nothing to rerun.</Text>
+      )}
+    </>
+  );
+}

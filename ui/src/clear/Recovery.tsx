@@ -1,0 +1,47 @@
+import { HStack, Progress, Text } from "@chakra-ui/react";
+
+import { useStates } from "../api/queries";
+import type { ClearPlan } from "../api/types";
+import { Loaded, Notice } from "../components/Feedback";
+import { StateCounts } from "../components/StateBadge";
+import { TaskList } from "../components/TaskList";
+import { number, plural } from "../format";
+import { countStates } from "../states";
+
+/** The cleared tasks, as they run again. */
+export function Recovery({ plan }: { plan: ClearPlan }) {
+  const states = useStates(`recovery ${plan.token}`, plan.rerun);
+  return (
+    <Loaded query={states} what="the recovery">
+      {(groups) => {
+        const counts = countStates(groups.runs);
+        const done = counts.done ?? 0;
+        return (
+          <>
+            {counts.failed ? (
+              <Notice status="error" title={`${plural(counts.failed, "task")} failed in the rerun`}>
+                Read the log, mend the cause, and clear again.
+              </Notice>
+            ) : done === groups.count ? (
+              <Notice status="success" title="Recovered" />
+            ) : (
+              <Notice status="info" title="Cleared. The tasks rerun in order, also if you close this dialog." />
+            )}
+            <Progress.Root colorPalette="success" max={Math.max(groups.count, 1)} value={done}>
+              <HStack justify="space-between" mb={2}>
+                <Text aria-live="polite" fontWeight="medium">
+                  {number(done)} of {plural(groups.count, "task")} done
+                </Text>
+                <StateCounts counts={counts} />
+              </HStack>
+              <Progress.Track>
+                <Progress.Range />
+              </Progress.Track>
+            </Progress.Root>
+            <TaskList groups={groups} label="Cleared tasks" />
+          </>
+        );
+      }}
+    </Loaded>
+  );
+}

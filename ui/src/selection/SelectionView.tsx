@@ -1,0 +1,141 @@
+import { Box, Button, DataList, Heading, HStack, Stack, Text } from "@chakra-ui/react";
+import { useState } from "react";
+import { FiBarChart2, FiCheckCircle, FiList, FiLogIn, FiRefreshCw, FiShare2 } from "react-icons/fi";
+
+import type { Linked, Named, Selection } from "../api/types";
+import { AcceptDialog } from "../clear/AcceptDialog";
+import type { ClearIntent } from "../clear/ClearDialog";
+import { DeadlinesAtRisk } from "../components/DeadlinesAtRisk";
+import { Section } from "../components/Section";
+import { StateBadge, StateCounts } from "../components/StateBadge";
+import { TaskList } from "../components/TaskList";
+import { LogLink, PageLink, TaskName } from "../components/TaskName";
+import { number, plural } from "../format";
+import { DagGrid } from "../grid/DagGrid";
+import { detailsPage, gridPage, nameOf } from "../links";
+import { countStates } from "../states";
+import { ImpactGraph } from "./ImpactGraph";
+import { Trail } from "./Trail";
+
+type Props = {
+  selection: Selection;
+  /** Where a task of the graph leads. */
+  linkTo: (task: Linked) => string;
+  onSelect: (task: Named | undefined) => void;
+  onClear: (intent: ClearIntent) => void;
+  /** A Dag whose grid is on the page already. */
+  shownDag?: string;
+};
+
+const GRIDS = 3;
+const LINKED_DAGS = 30;
+
+/** Everything about one task: why it stands as it does, and what it holds up. */
+export function SelectionView({ selection, linkTo, onSelect, onClear, shownDag }: Props) {
+  const { task, radius, needs, graph, metrics } = selection;
+  const dags = [...new Set([task.dag, ...radius.runs.map((run) => run.dag)])].filter((dag) => dag !== shownDag);
+  return (
+    <Stack gap={4} minW={0}>
+      <Summary onClear={onClear} selection={selection} />
+      <DeadlinesAtRisk deadlines={selection.deadlines} />
+      <Trail selection={selection} />
+      {dags.slice(0, GRIDS).map((dag) => (
+        <DagGrid dag={dag} key={dag} onSelect={onSelect} selection={selection} />
+      ))}
+      {dags.length > GRIDS && (
+        <HStack fontSize="sm" wrap="wrap">
+          <Text color="fg.muted">Also reaches</Text>
+          {dags.slice(GRIDS, LINKED_DAGS).map((dag) => (
+            <PageLink key={dag} to={gridPage(dag, task)}>
+              {dag}
+            </PageLink>
+          ))}
+          {dags.length > LINKED_DAGS && <Text color="fg.muted">and {number(dags.length - LINKED_DAGS)} more</Text>}
+        </HStack>
+      )}
+      {radius.count > 0 && (
+        <>
+          <Section
+            aside={graph.grouped_by && <Text fontSize="xs">Grouped by {graph.grouped_by}</Text>}
+            icon={<FiShare2 />}
+            title="How it spreads"
+          >
+            <ImpactGraph graph={graph} linkTo={linkTo} />
+          </Section>
+          <Section icon={<FiList />} title="Tasks that depend on it">
+            <TaskList groups={radius} label="Blast radius" />
+          </Section>
+        </>
+      )}
+      {needs.count > 0 && (
+        <Section icon={<FiLogIn />} title="Tasks that it reads">
+          <TaskList groups={needs} label="Inputs" />
+        </Section>
+      )}
+      {Object.keys(metrics).length > 0 && (
+        <Section icon={<FiBarChart2 />} title="Metrics that the job reported">
+          <DataList.Root borderRadius="md" borderWidth={1} gap={1} orientation="horizontal" p={3}>
+            {Object.entries(metrics).map(([name, value]) => (
+              <DataList.Item key={name} overflowWrap="anywhere">
+                <DataList.ItemLabel w={48}>{name}</DataList.ItemLabel>
+                <DataList.ItemValue>{typeof value === "string" ? value : JSON.stringify(value)}</DataList.ItemValue>
+              </DataList.Item>
+            ))}
+          </DataList.Root>
+        </Section>
+      )}
+    </Stack>
+  );
+}
+
+function Summary({ selection, onClear }: Pick<Props, "selection" | "onClear">) {
+  const { task, radius, can_edit } = selection;
+  const [accepting, setAccepting] = useState<Named>();
+  const locked = can_edit ? undefined : `You may not edit task instances of ${task.dag}.`;
+  return (
+    <Stack aria-label="Selected task" as="section" borderRadius="lg" borderWidth={1} gap={2} p={3}>
+      <HStack justify="space-between" wrap="wrap">
+        <HStack gap={3} minW={0} wrap="wrap">
+          <Heading size="lg">
+            <TaskName task={task} />
+          </Heading>
+          <StateBadge state={task.state}>{task.state}</StateBadge>
+          <PageLink to={detailsPage(task)}>Details</PageLink>
+          <LogLink task={task} />
+        </HStack>
+        <HStack>
+          {task.state === "stale" && (
+            <Button disabled={!can_edit} onClick={() => setAccepting(task)} title={locked} variant="outline">
+              <FiCheckCircle /> Accept
+            </Button>
+          )}
+          <Button
+            disabled={task.run_id === null}
+            onClick={() => onClear({ subject: nameOf(task), request: { refs: [nameOf(task)] } })}
+            variant={task.state === "failed" || task.state === "stale" ? "solid" : "outline"}
+          >
+            <FiRefreshCw /> Clear with dependents
+          </Button>
+        </HStack>
+      </HStack>
+      {task.reason && (
+        <Text color="fg.muted" fontSize="sm" overflowWrap="anywhere">
+          {task.reason}
+        </Text>
+      )}
+      <HStack aria-live="polite" gap={3} wrap="wrap">
+        <Box fontWeight="medium">{describeRadius(selection)}</Box>
+        <StateCounts counts={countStates(radius.runs)} />
+      </HStack>
+      {accepting && <AcceptDialog onClose={() => setAccepting(undefined)} task={accepting} />}
+    </Stack>
+  );
+}
+
+function describeRadius({ radius: { count, hidden, runs } }: Selection): string {
+  if (!count) return "Blast radius: nothing depends on it";
+  const periods = new Set(runs.map((run) => run.period)).size;
+  const dags = new Set(runs.map((run) => run.dag)).size;
+  const spread = ` over ${plural(periods, "period")}${dags > 1 ? ` and ${plural(dags, "Dag")}` : ""}`;
+  return `Blast radius: ${plural(count, "task")}${hidden ? `, ${number(hidden)} of them hidden from you` : spread}`;
+}

@@ -1,0 +1,34 @@
+import type { IconType } from "react-icons";
+import { FiActivity, FiAlertTriangle, FiCheck, FiClock, FiSlash, FiX } from "react-icons/fi";
+
+import type { Counts, RunTasks, State } from "./api/types";
+
+/** Most urgent first. The palettes are those of Airflow's theme; the icons tell states apart without colour. */
+export const STATES: Record<State, { palette: string; Icon: IconType }> = {
+  failed: { palette: "failed", Icon: FiX },
+  blocked: { palette: "upstream_failed", Icon: FiSlash },
+  stale: { palette: "purple", Icon: FiAlertTriangle },
+  running: { palette: "running", Icon: FiActivity },
+  waiting: { palette: "none", Icon: FiClock },
+  done: { palette: "success", Icon: FiCheck },
+};
+
+export const STATE_NAMES = Object.keys(STATES) as State[];
+
+const BY_LETTER = new Map(STATE_NAMES.map((state) => [state[0], state]));
+
+/** The API writes a state as its first letter, and "-" where there is no task. */
+export const stateOf = (letter: string | undefined) => BY_LETTER.get(letter);
+
+export function countStates(runs: RunTasks[]): Counts {
+  const counts: Counts = {};
+  for (const run of runs) {
+    for (const letter of run.states) {
+      const state = stateOf(letter);
+      if (state) counts[state] = (counts[state] ?? 0) + 1;
+    }
+  }
+  return counts;
+}
+
+export const statesIn = (counts: Counts) => STATE_NAMES.filter((state) => counts[state]);
