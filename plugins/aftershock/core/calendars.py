@@ -55,7 +55,11 @@ class Calendar(ABC):
     def local(self, instant: float) -> datetime:
         return datetime.fromtimestamp(instant, self.tz)
 
+    @lru_cache(maxsize=65536)  # noqa: B019 - calendars live as long as the process
     def name(self, period: int) -> str:
+        return self._name(period)
+
+    def _name(self, period: int) -> str:
         return self.local(self.start(period)).isoformat(timespec="minutes")
 
     def period(self, period: int) -> Period:
@@ -108,7 +112,7 @@ class DateCalendar(Calendar):
     def start(self, period: int) -> int:
         return int(datetime.combine(self.first_day(period), time(), self.tz).timestamp())
 
-    def name(self, period: int) -> str:
+    def _name(self, period: int) -> str:
         day = self.first_day(period)
         if self.kind == "week":
             return f"{day.isocalendar().year}-W{day.isocalendar().week:02}"

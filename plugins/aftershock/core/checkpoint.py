@@ -6,7 +6,7 @@ complete and fresh gets a stamp of everything that the finding rests on; while a
 matches, the run's task rows are never read.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -53,6 +53,12 @@ class Checkpoint:
         """How many tasks have succeeded and are not stale."""
         return sum(self._successes.values()) - len(self.stale)
 
+    def done_in(self, dags: Container[str] | None) -> int:
+        if dags is None:
+            return self.done
+        successes = sum(count for (dag, _), count in self._successes.items() if dag in dags)
+        return successes - sum(task.dag in dags for task in self.stale)
+
     def holds(self, task: Task) -> bool:
         attempt = self.snapshot.attempt(task)
         return attempt is not None and attempt.state == "success" and task not in self.stale
@@ -79,6 +85,9 @@ class Checkpoint:
         for run, stamp in stamps.items():
             if stamp and self._is_complete(run):
                 run.seal, run.settled, self.new_seals[run] = stamp, True, stamp
+        for run in stamps:
+            if run.settled:
+                run.attempts = None
         before, self.stale = self.stale, self._spread()
         for key in {(task.dag, task.period) for task in before.keys() ^ self.stale.keys()}:
             dirty.update([key, *self.run_graph.readers(*key)])

@@ -45,7 +45,7 @@ class ClearPlan:
 def plan_clear(overview: Overview, request: ClearRequest) -> ClearPlan:
     named = tasks_named(overview.graph, request.refs)
     if request.failed:
-        named += [*overview.failed, *_abandoned(overview)]
+        named += [*overview.failed, *abandoned(overview)]
     if request.stale:
         named += [task for task, why in overview.checkpoint.stale.items() if why.direct]
     return plan_clear_of(overview, named, request.force)
@@ -93,7 +93,19 @@ def plan_clear_of(overview: Overview, named: Iterable[Task], force: bool = False
     )
 
 
-def _abandoned(overview: Overview) -> list[Task]:
+def mending_plan(overview: Overview, inputs: Iterable[Task]) -> ClearPlan:
+    """Clear the stale tasks that the inputs owe their staleness to, and so the inputs with them."""
+    stale = overview.checkpoint.stale
+    todo = [task for task in inputs if task in stale]
+    seen = set(todo)
+    for task in todo:
+        behind = [other for other in overview.graph.needs(task) if other in stale and other not in seen]
+        seen.update(behind)
+        todo += behind
+    return plan_clear_of(overview, [task for task in todo if stale[task].direct])
+
+
+def abandoned(overview: Overview) -> list[Task]:
     """Tasks that Airflow gave up on for a failure that has since been mended behind its back."""
     return [
         task

@@ -7,8 +7,6 @@ found first, and only their tasks are unrolled, over a stretch of time, to see w
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import rustworkx
-
 from aftershock.core.calendars import sample_periods
 from aftershock.core.graph import Graph, Node
 from aftershock.core.model import Task
@@ -34,6 +32,8 @@ def find_cycles(graph: Graph) -> Iterator[Cycle]:
 
 def _knots(graph: Graph) -> Iterator[set[Node]]:
     """Sets of steps that all need each other, in some period. One tenant stands for all that share its steps."""
+    import rustworkx
+
     steps: rustworkx.PyDiGraph[Node, None] = rustworkx.PyDiGraph()
     places: dict[Node, int] = {}
     todo = [

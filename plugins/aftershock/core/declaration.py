@@ -12,14 +12,14 @@ from hashlib import blake2b
 from typing import Any
 
 from aftershock.core.calendars import calendar
+from aftershock.core.declaration_keys import HEAD_KEY, STEPS_KEY
 from aftershock.core.errors import AftershockError
 from aftershock.core.model import Dag, Deadline, Layout, Step
 from aftershock.core.needs import SAME_PERIOD, Need, Offset, Overlap, Rule, Window
+from aftershock.core.partition_rule import Partitions
 
 FORMAT = 1
-HEAD_KEY = "aftershock"
-STEPS_KEY = "aftershock_steps"
-_RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (Overlap, Offset, Window)}
+_RULES: dict[str, type[Rule]] = {rule.kind: rule for rule in (Overlap, Offset, Window, Partitions)}
 _DEFAULTS = {
     kind: {
         each.name: each.default if each.default_factory is MISSING else each.default_factory()

@@ -1,6 +1,6 @@
 """What a Python step is given: its period, and the periods that its needs declare."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -32,11 +32,14 @@ class Inputs(Mapping[str, Sequence[Period]]):
         self,
         periods: Mapping[str, Sequence[Period]],
         offsets: Mapping[str, Mapping[int, Period | None]] | None = None,
+        unknown: Collection[str] = (),
     ) -> None:
+        self._unknown = unknown
         self._periods = periods
         self._offsets = offsets or {}
 
     def __getitem__(self, task: str) -> Sequence[Period]:
+        self._check_known(task)
         if task not in self._periods:
             raise UndeclaredInput(_add_line(f"'{task}'", task))
         return self._periods[task]
@@ -49,10 +52,18 @@ class Inputs(Mapping[str, Sequence[Period]]):
 
     def at(self, task: str, offset: int = 0) -> Period | None:
         """The period `offset` away from the latest one of `task`, or None if it is waived."""
+        self._check_known(task)
         declared = self._offsets.get(task, {})
         if offset not in declared:
             raise UndeclaredInput(_add_line(f"'{task}' at offset {offset}", f"{{task: {task}, offset: {offset}}}"))
         return declared[offset]
+
+    def _check_known(self, task: str) -> None:
+        if task in self._unknown:
+            raise UndeclaredInput(
+                f"The periods of '{task}' are not known here: its pipeline file has errors (run `aftershock check`), "
+                "or it is a hand-written DAG."
+            )
 
 
 def _add_line(asked: str, need: str) -> str:

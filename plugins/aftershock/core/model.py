@@ -189,6 +189,10 @@ class Dag:
     def has_period(self, period: int) -> bool:
         return (self.first is None or period >= self.first) and (self.last is None or period <= self.last)
 
+    def span(self) -> str:
+        since = "" if self.first is None else f"from {self.calendar.name(self.first)} "
+        return since + ("on" if self.last is None else f"to {self.calendar.name(self.last)}")
+
     def steps_in(self, period: int) -> list[str]:
         """The steps that have a task in the period, in dependency order."""
         steps = self.layout.steps

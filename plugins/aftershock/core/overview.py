@@ -1,5 +1,6 @@
 """Every task's standing at one moment: done, stale, failed, blocked, running or waiting."""
 
+from collections.abc import Container
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -22,12 +23,16 @@ class Unfinished(NamedTuple):
 class Overview:
     """Cheap to make: each answer is worked out when first asked for."""
 
-    def __init__(self, checkpoint: Checkpoint, now: float) -> None:
+    def __init__(self, checkpoint: Checkpoint, now: float, visible: Container[str] | None = None) -> None:
         self.checkpoint = checkpoint
         self.snapshot = checkpoint.snapshot
         self.graph = checkpoint.graph
         self.now = now
-        self.waits = Waits(checkpoint, now)
+        self.waits = Waits(checkpoint, now, visible)
+
+    def seen_by(self, visible: Container[str] | None) -> "Overview":
+        """The same moment, with reasons that name only the DAGs in `visible`."""
+        return self if visible is self.waits.visible else Overview(self.checkpoint, self.now, visible)
 
     def state(self, task: Task) -> State:
         attempt = self.snapshot.attempt(task)
@@ -45,7 +50,7 @@ class Overview:
             case "stale":
                 return f"{self.waits.explain_stale(task)}."
             case "blocked":
-                return f"Blocked by {self.graph.name(self.blocked[task])}, which has failed."
+                return f"Blocked by {self.waits.name(self.blocked[task])}, which has failed."
             case "failed":
                 attempt = self.snapshot.attempt(task)
                 return "It failed." if attempt and attempt.state == "failed" else "Its wait failed or timed out."

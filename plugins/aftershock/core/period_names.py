@@ -21,6 +21,12 @@ def periods_named(text: str, on: Calendar) -> range:
     return periods
 
 
+def instant_named(text: str, zone: str) -> float:
+    """An instant as given; for a date or a coarser name, the last moment in it."""
+    minutes = calendar("1min", zone)
+    return minutes.start(periods_named(text, minutes)[-1])
+
+
 def _periods(text: str, on: Calendar) -> range:
     try:
         kind, moment = _read(text.upper())

@@ -1,6 +1,6 @@
 """Reading `dag.step@period` references."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from aftershock.core.errors import AftershockError, did_you_mean
 from aftershock.core.graph import Graph
@@ -19,15 +19,16 @@ def dags_named(graph: Graph, name: str) -> list[Dag]:
     raise AftershockError(f"Unknown pipeline '{name}'.{did_you_mean(name, [*graph.pipelines, *graph.dags])}")
 
 
-def tasks_named(graph: Graph, refs: Iterable[str]) -> list[Task]:
+def tasks_named(graph: Graph, refs: Iterable[str], visible: Container[str] | None = None) -> list[Task]:
     """The tasks that references name. A reference with no step, or with `*`, names every step."""
+    if visible is not None:
+        graph = Graph(dag for dag in graph.dags.values() if dag.id in visible)
     tasks: dict[Task, None] = {}
     for ref in refs:
         name, at, when = ref.strip().partition("@")
         if not at or not when:
             raise AftershockError(f"'{ref}' names no period. Write dag.step@period, such as {name}@2026-07.")
         dags, step = _split(graph, name)
-        before = len(tasks)
         named = False
         for dag in dags:
             periods = _periods(dag, when, ref)
@@ -38,15 +39,15 @@ def tasks_named(graph: Graph, refs: Iterable[str]) -> list[Task]:
                 for each in steps:
                     if graph.has(task := Task(dag.id, each, period)):
                         tasks[task], named = None, True
-        if not named and len(tasks) == before:
+        if not named:
             first = dags[0].first_of(step) if step != "*" else dags[0].first
             since = dags[0].calendar.name(first) if first is not None else "its start"
             raise AftershockError(f"'{ref}' has no task: that step runs from {since}.")
     return list(tasks)
 
 
-def task_named(graph: Graph, ref: str) -> Task:
-    tasks = tasks_named(graph, [ref])
+def task_named(graph: Graph, ref: str, visible: Container[str] | None = None) -> Task:
+    tasks = tasks_named(graph, [ref], visible)
     if len(tasks) > 1:
         raise AftershockError(f"'{ref}' names {len(tasks)} tasks. Name one, such as {graph.name(tasks[0])}.")
     return tasks[0]
@@ -72,7 +73,5 @@ def _periods(dag: Dag, when: str, ref: str) -> range:
     start = periods.start if dag.first is None else max(periods.start, dag.first)
     stop = periods.stop if dag.last is None else min(periods.stop, dag.last + 1)
     if start >= stop:
-        since = "" if dag.first is None else f" from {dag.calendar.name(dag.first)}"
-        until = "" if dag.last is None else f" to {dag.calendar.name(dag.last)}"
-        raise AftershockError(f"'{ref}' is outside the pipeline: {dag.id} runs{since}{until}.")
+        raise AftershockError(f"'{ref}' is outside the pipeline: {dag.id} runs {dag.span()}.")
     return range(start, stop)

@@ -52,6 +52,8 @@ class Run:
     backfill: int | None = None
     #: How many task instances are in each state other than success.
     unfinished: tuple[tuple[str | None, int], ...] = ()
+    #: Further sums over those task instances that change when one is retried, held or let go.
+    tallies: tuple[object, ...] = ()
     #: Set by `Snapshot.place`.
     period: int = 0
     #: The stamp under which the run was last found complete and fresh, and whether that still holds.
@@ -63,7 +65,7 @@ class Run:
     @property
     def fingerprint(self) -> tuple[object, ...]:
         """Differs whenever any task state of the run differs."""
-        return self.id, self.state, self.clears, self.logical_date, self.interval, self.unfinished
+        return self.id, self.state, self.clears, self.logical_date, self.interval, self.unfinished, self.tallies
 
     @property
     def is_active(self) -> bool:

@@ -83,6 +83,8 @@ class _Steering:
         for step in self.layout.order:
             if attempt := self.attempts.get(step):
                 self._step(Task(run.dag, step, run.period), attempt)
+            else:
+                self.moves.needs_scheduler = True
         if all(attempt.state in FINISHED for attempt in self.attempts.values()) or self.moves.changes_states:
             self.moves.needs_scheduler = True
 

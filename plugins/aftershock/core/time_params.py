@@ -72,8 +72,13 @@ def fill_time(placeholder: re.Match[str], on: Calendar, period: int) -> str:
     moment = on.local(param.span(on, period)[0])
     if placeholder["suffix"] == "utc":
         moment = moment.astimezone(UTC)
-    default = "%Y-%m-%d" if param.is_dated(on) else "%Y-%m-%dT%H:%M"
-    return moment.strftime(placeholder["strftime"] or _FORMATS.get(placeholder["suffix"], default))
+    return moment.strftime(time_format(placeholder, on))
+
+
+def time_format(placeholder: re.Match[str], on: Calendar) -> str:
+    """The strftime pattern of a match of PLACEHOLDER that has a `time` group."""
+    default = "%Y-%m-%d" if TimeParam.parse(placeholder["time"]).is_dated(on) else "%Y-%m-%dT%H:%M"
+    return placeholder["strftime"] or _FORMATS.get(placeholder["suffix"], default)
 
 
 def param_value(name: str, params: Mapping[str, object]) -> object:

@@ -1,5 +1,6 @@
 """Why a task cannot start: the one answer behind the sensor, the hold, `status` and the page."""
 
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 from aftershock.core.checkpoint import Checkpoint
@@ -22,11 +23,19 @@ class Obstacle(NamedTuple):
 
 
 class Waits:
-    def __init__(self, checkpoint: Checkpoint, now: float) -> None:
+    def __init__(self, checkpoint: Checkpoint, now: float, visible: Container[str] | None = None) -> None:
+        """Sentences name only the DAGs in `visible`, if that is given."""
+        self.visible = visible
         self.checkpoint = checkpoint
         self.snapshot = checkpoint.snapshot
         self.graph = checkpoint.graph
         self.now = now
+
+    def shows(self, task: Task) -> bool:
+        return self.visible is None or task.dag in self.visible
+
+    def name(self, task: Task) -> str:
+        return self.graph.name(task) if self.shows(task) else "a task of a DAG that you may not read"
 
     def has_failed(self, task: Task) -> bool:
         """Whether the step failed, or one of its sensors did and so it never began."""
@@ -54,7 +63,7 @@ class Waits:
             return "unasked"
         if dag.layout.steps[task.step].awaits_data:
             arrival = self.snapshot.attempt(task._replace(step=task.step + ARRIVAL_SUFFIX))
-            if arrival and arrival.state != "success" and arrival.tries:
+            if arrival and arrival.state == "up_for_reschedule":
                 return "data"
         return None
 
@@ -99,6 +108,8 @@ class Waits:
             return f"Waits for {first.need.target}, which no DAG declares. Run `aftershock check`."
         if first.task is None:
             return f"It {self._condition(first.kind, task)}."
+        if not self.shows(first.task):
+            return f"Waits for {self.name(first.task)}."
         others = len({obstacle.task for obstacle in obstacles if obstacle.task}) - 1
         more = f" {others} more {'input is' if others == 1 else 'inputs are'} not ready." if others else ""
         return f"Waits for {self.graph.name(first.task)}, which {self._condition(first.kind, first.task)}.{more}"
@@ -107,7 +118,7 @@ class Waits:
         cause = self.checkpoint.stale[task].cause
         attempt = self.snapshot.attempt(cause)
         happened = {"success": "been rerun", "failed": "failed"}.get((attempt and attempt.state) or "", "been cleared")
-        return f"{self.graph.name(cause)} has {happened} since"
+        return f"{self.name(cause)} has {happened} since"
 
     def _condition(self, kind: Kind, task: Task) -> str:
         dag, name = self.graph.dags[task.dag], self.graph.name(task)

@@ -33,16 +33,16 @@ class OperatorArguments(Block):
     email: Texts | None = None
     email_on_retry: bool | None = None
     email_on_failure: bool | None = None
-    retries: int | None = Field(None, ge=0, le=10_000)
+    retries: int | None = Field(default=None, ge=0, le=10_000)
     retry_delay: Seconds | None = None
     retry_exponential_backoff: Annotated[float | bool, BeforeValidator(lambda value: typed(value, True))] | None = None
     max_retry_delay: Seconds | None = None
     execution_timeout: Seconds | None = None
-    priority_weight: int | None = Field(None, ge=-(2**31), lt=2**31)
+    priority_weight: int | None = Field(default=None, ge=-(2**31), lt=2**31)
     weight_rule: str | None = None
     queue: str | None = None
     pool: str | None = None
-    pool_slots: int | None = Field(None, ge=1)
+    pool_slots: int | None = Field(default=None, ge=1)
     on_execute_callback: Callbacks | None = None
     on_failure_callback: Callbacks | None = None
     on_success_callback: Callbacks | None = None
@@ -52,8 +52,8 @@ class OperatorArguments(Block):
     post_execute: Dotted | None = None
     resources: Arguments | None = None
     run_as_user: str | None = None
-    max_active_tis_per_dag: int | None = Field(None, ge=1)
-    max_active_tis_per_dagrun: int | None = Field(None, ge=1)
+    max_active_tis_per_dag: int | None = Field(default=None, ge=1)
+    max_active_tis_per_dagrun: int | None = Field(default=None, ge=1)
     executor: str | None = None
     executor_config: Arguments | None = None
     do_xcom_push: bool | None = None
@@ -76,9 +76,9 @@ class DagArguments(Block):
     doc_md: str | None = None
     dag_display_name: str | None = None
     tags: Texts | None = None
-    max_active_runs: int | None = Field(None, ge=1)
-    max_active_tasks: int | None = Field(None, ge=1)
-    max_consecutive_failed_dag_runs: int | None = Field(None, ge=0)
+    max_active_runs: int | None = Field(default=None, ge=1)
+    max_active_tasks: int | None = Field(default=None, ge=1)
+    max_consecutive_failed_dag_runs: int | None = Field(default=None, ge=0)
     dagrun_timeout: Seconds | None = None
     on_success_callback: Callbacks | None = None
     on_failure_callback: Callbacks | None = None

@@ -212,4 +212,4 @@ def dag_id(pipeline: str, tenant: str | None) -> str:
 
 
 def _external(spec: StepSpec) -> dict[str, Any]:
-    return {"timeout": spec.timeout or spec.execution_timeout, **spec.retry_arguments()}
+    return {"timeout": spec.timeout or spec.execution_timeout, "args": spec.args, **spec.retry_arguments()}

@@ -18,10 +18,12 @@ _LAST_OF = {"day": "-1d", "week": "-1w", "month": "-1m", "quarter": "-1q", "year
 def check_needs(graph: Graph, problems: Problems, is_elsewhere: Callable[[str], bool]) -> None:
     """`is_elsewhere` says of a pipeline that is not in the graph whether it exists all the same."""
     too_long = False
+    was_broken = set(problems.broken)
     for group in graph.groups:
         dag = next(iter(group.values()))
         for (pipeline, _), readers in dag.layout.readers.items():
-            if pipeline and pipeline not in graph.pipelines and is_elsewhere(pipeline):
+            # What a broken pipeline seems to lack may only be what could not be read of it.
+            if pipeline and (pipeline in was_broken or (pipeline not in graph.pipelines and is_elsewhere(pipeline))):
                 continue
             for _, need in readers:
                 if fault := _fault(graph, group.values() if pipeline else [dag], need):

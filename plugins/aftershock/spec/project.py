@@ -14,6 +14,7 @@ from aftershock.core.model import Layout
 from aftershock.spec.body_checks import check_bodies
 from aftershock.spec.compiling import Compiler
 from aftershock.spec.definition import Body, Definition, Origin
+from aftershock.spec.loaders import project_root
 from aftershock.spec.need_checks import check_needs
 from aftershock.spec.problems import Place, PlacedError, Problems
 from aftershock.spec.schema import JobsSpec, PipelineSpec
@@ -31,13 +32,6 @@ class Project:
     problems: Problems
     #: The DAGs of pipelines without errors.
     graph: Graph
-
-
-def project_root(path: Path) -> Path:
-    """The folder that holds `dags/`, or else the folder of the pipeline files themselves."""
-    path = path.absolute()
-    folder = path.parent if path.is_file() else path
-    return next((each.parent for each in (folder, *folder.parents[:3]) if each.name == "dags"), folder)
 
 
 def files_under(path: Path, *suffixes: str) -> Iterator[Path]:

@@ -37,14 +37,20 @@ def _window(text: str) -> str:
 
 class NeedSpec(Block):
     task: str = Field(description="`step`, or `pipeline.step`.")
-    offset: int | None = Field(None, ge=-MAX_WINDOW, le=MAX_WINDOW, description="Periods away from the latest one.")
-    count: int | None = Field(None, ge=1, le=MAX_WINDOW, description="How many consecutive upstream periods.")
+    offset: int | None = Field(
+        default=None, ge=-MAX_WINDOW, le=MAX_WINDOW, description="Periods away from the latest one."
+    )
+    count: int | None = Field(default=None, ge=1, le=MAX_WINDOW, description="How many consecutive upstream periods.")
     window: Annotated[str, AfterValidator(_window)] | None = Field(
-        None, description="-1m, -7d..-1d, period, month-to-date and so on."
+        default=None, description="-1m, -7d..-1d, period, month-to-date and so on."
     )
     after_end: Annotated[Literal["error", "waive"], Lowercase] = "error"
-    timeout: Seconds | None = Field(None, description="Fail after waiting this long. By default a task waits for ever.")
-    hand_written: bool = Field(False, description="The upstream DAG is defined in Python, so `check` cannot see it.")
+    timeout: Seconds | None = Field(
+        default=None, description="Fail after waiting this long. By default a task waits for ever."
+    )
+    hand_written: bool = Field(
+        default=False, description="The upstream DAG is defined in Python, so `check` cannot see it."
+    )
 
     @classmethod
     def from_shorthand(cls, value: Any) -> Any:
@@ -69,9 +75,9 @@ Needs = Annotated[list[NeedSpec], OneOrMany]
 
 
 class Retry(Block):
-    max_attempts: int = Field(3, ge=1, le=10_000, description="The first try counts.")
+    max_attempts: int = Field(default=3, ge=1, le=10_000, description="The first try counts.")
     initial_delay_seconds: Seconds = 60
-    backoff_multiplier: float = Field(1, ge=1, le=1000)
+    backoff_multiplier: float = Field(default=1, ge=1, le=1000)
     max_delay_seconds: Seconds | None = None
 
     @classmethod
@@ -80,10 +86,10 @@ class Retry(Block):
 
 
 class WaitFor(Block):
-    file: str | None = Field(None, description="A path or glob that exists once the period's data has arrived.")
-    sql: str | None = Field(None, description="A query whose first value is true once it has.")
+    file: str | None = Field(default=None, description="A path or glob that exists once the period's data has arrived.")
+    sql: str | None = Field(default=None, description="A query whose first value is true once it has.")
     connection: str | None = None
-    every: Seconds = Field(60, description="How often to look.")
+    every: Seconds = Field(default=60, description="How often to look.")
     timeout: Seconds | None = None
 
     @classmethod
@@ -101,12 +107,14 @@ class WaitFor(Block):
 
 class Defaults(OperatorArguments):
     retry: Retry | None = None
-    timeout: Seconds | None = Field(None, description="How long one try may take.")
-    duration: Seconds | None = Field(None, description="An estimate, until the step has a history.")
-    connection: str | None = Field(None, description="The Airflow connection for `sql`.")
-    dialect: Annotated[str, Lowercase] | None = Field(None, description="The SQL dialect, for reading needs.")
-    infer_needs: bool = Field(True, description="False: take this step's needs from `needs` alone, not from its SQL.")
-    protected: bool = Field(False, description="A clear leaves it alone unless forced.")
+    timeout: Seconds | None = Field(default=None, description="How long one try may take.")
+    duration: Seconds | None = Field(default=None, description="An estimate, until the step has a history.")
+    connection: str | None = Field(default=None, description="The Airflow connection for `sql`.")
+    dialect: Annotated[str, Lowercase] | None = Field(default=None, description="The SQL dialect, for reading needs.")
+    infer_needs: bool = Field(
+        default=True, description="False: take this step's needs from `needs` alone, not from its SQL."
+    )
+    protected: bool = Field(default=False, description="A clear leaves it alone unless forced.")
     on_stale: Annotated[OnStale, Lowercase] | None = None
 
     def retry_arguments(self) -> dict[str, Any]:
@@ -126,16 +134,16 @@ class Defaults(OperatorArguments):
 
 
 class StepSpec(Defaults):
-    python: Dotted | None = Field(None, description="The dotted path of a function.")
+    python: Dotted | None = Field(default=None, description="The dotted path of a function.")
     bash: str | None = None
-    sql: str | None = Field(None, description="SQL, or the path of a .sql file.")
-    operator: Dotted | None = Field(None, description="The dotted path of an operator class.")
-    external: bool = Field(False, description="It runs elsewhere and reports by event.")
+    sql: str | None = Field(default=None, description="SQL, or the path of a .sql file.")
+    operator: Dotted | None = Field(default=None, description="The dotted path of an operator class.")
+    external: bool = Field(default=False, description="It runs elsewhere and reports by event.")
     args: Arguments = Field(default_factory=dict, description="Arguments for the operator or the function.")
     needs: Needs = Field(default_factory=list)
     after: Needs = Field(default_factory=list, description="Order only: start when these have ended, well or not.")
     deadline: DeadlineValue | None = None
-    start: PeriodText | None = Field(None, description="The first period, for a step added later.")
+    start: PeriodText | None = Field(default=None, description="The first period, for a step added later.")
     wait_for: WaitFor | None = None
     params: Params = Field(default_factory=dict)
     description: str | None = None
@@ -146,12 +154,14 @@ class JobSpec(StepSpec):
     triggers: Names = Field(default_factory=list)
     parallel_triggers: bool = True
     retry_policy: Retry | None = None
-    layer: int | None = Field(None, ge=0)
+    layer: int | None = Field(default=None, ge=0)
 
 
 class TenantSpec(Block):
     deadline: DeadlineValue | None = None
-    weight: float = Field(1, gt=0, le=1e9, description="How much this tenant counts under `when_late: save-most`.")
+    weight: float = Field(
+        default=1, gt=0, le=1e9, description="How much this tenant counts under `when_late: save-most`."
+    )
     params: Params = Field(default_factory=dict)
     start: PeriodText | None = None
     end: PeriodText | None = None
@@ -166,7 +176,8 @@ def _tenants_by_name(value: Any) -> Any:
         return value
     tenants: dict[Any, Any] = {}
     for item in value:
-        for name, tenant in item.items() if isinstance(item, dict) else [(str(item), {})]:
+        named: dict[str, Any] = item if isinstance(item, dict) else {str(item): {}}
+        for name, tenant in named.items():
             if name in tenants:
                 raise AftershockError(f"The tenant '{name}' is listed twice. Keep one.")
             tenants[name] = tenant
@@ -184,13 +195,13 @@ class Shared(EventKeys):
     """What pipeline files and job files have in common."""
 
     timezone: Annotated[str, AfterValidator(zone_name)] = "UTC"
-    start: PeriodText | None = Field(None, description="The first period, or any date in it.")
-    end: PeriodText | None = Field(None, description="The last period, inclusive.")
-    delay: Seconds = Field(0, description="Start this long after the period ends.")
+    start: PeriodText | None = Field(default=None, description="The first period, or any date in it.")
+    end: PeriodText | None = Field(default=None, description="The last period, inclusive.")
+    delay: Seconds = Field(default=0, description="Start this long after the period ends.")
     catchup: bool = True
     on_stale: Annotated[OnStale, Lowercase] = "wait"
-    deadline: DeadlineValue | None = Field(None, description="For every final step.")
-    weight: float = Field(1, gt=0, le=1e9)
+    deadline: DeadlineValue | None = Field(default=None, description="For every final step.")
+    weight: float = Field(default=1, gt=0, le=1e9)
     when_late: Annotated[Literal["earliest-first", "save-most"], Lowercase] = "earliest-first"
     description: str | None = None
     dag: DagArguments | None = None
@@ -199,7 +210,7 @@ class Shared(EventKeys):
     alerts: Alerts | None = None
     tenants: Annotated[dict[Name, TenantSpec], BeforeValidator(_tenants_by_name)] | None = None
     tenants_file: Annotated[str | None, WithJsonSchema({"type": "string"})] = Field(
-        None, description="What `tenants: FILE.csv` stands for."
+        default=None, description="What `tenants: FILE.csv` stands for."
     )
 
     @model_validator(mode="before")

@@ -1,11 +1,10 @@
 """Tenants from a CSV file: a `tenant` column, tenant keys as columns, and any other column as a param."""
 
-import csv
-import io
 import re
 
 from pydantic import TypeAdapter, ValidationError
 
+from aftershock.spec.csv_table import read_table
 from aftershock.spec.fields import Name
 from aftershock.spec.problems import Place, PlacedError
 from aftershock.spec.schema import TenantSpec
@@ -16,10 +15,7 @@ _KEYS = ("deadline", "weight", "start", "end", "skip")
 
 
 def read_tenants(file: str, text: str) -> dict[str, TenantSpec]:
-    try:
-        rows, header = _table(file, text)
-    except csv.Error as error:
-        raise PlacedError(Place(file), f"This is not readable as CSV ({error}).") from None
+    rows, header = read_table(file, text, ["tenant"])
     name_of = TypeAdapter[str](Name)
     tenants: dict[str, TenantSpec] = {}
     lines: dict[str, int] = {}
@@ -47,17 +43,3 @@ def read_tenants(file: str, text: str) -> dict[str, TenantSpec]:
     if not tenants:
         raise PlacedError(Place(file), "The file lists no tenants. Add a row under its header.")
     return tenants
-
-
-def _table(file: str, text: str) -> tuple[list[tuple[int, list[str]]], list[str]]:
-    """The rows under the header, with their lines. The header is the first row with a `tenant` cell."""
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)  # noqa: B023
-        for line, header in rows:
-            if "tenant" in map(schema_key, header):
-                named = [schema_key(column) for column in header if column]
-                if len(set(named)) < len(named):
-                    raise PlacedError(Place(file, line), "Two columns have the same name. Rename one.")
-                return [(line, row) for line, row in rows if any(row) and row != header], header
-    raise PlacedError(Place(file), "No row has a `tenant` column. Add a header that names it.")

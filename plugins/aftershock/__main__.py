@@ -1,0 +1,3 @@
+from aftershock.cli.main import main
+
+main()

@@ -1,0 +1,52 @@
+from argparse import ArgumentParser, Namespace
+from math import ceil
+from typing import Any
+
+from aftershock.cli import context, output
+from aftershock.cli.need_json import need_json
+from aftershock.spec.loaders import TASKS_PER_LOADER, loaders_in
+from aftershock.spec.problems import Place
+from aftershock.spec.project import Project, load_project
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+
+
+def run(args: Namespace) -> int:
+    project = load_project(args.dags)
+    problems, dags = project.problems, project.graph.dags.values()
+    steps = sum(len(dag.layout.order) for dag in dags)
+    if not project.definitions and not problems.errors:
+        problems.warn(Place(str(args.dags)), "No file here has a top-level `pipeline:` or `jobs:` key.")
+    loaders = loaders_in(args.dags) if args.dags.is_dir() else []
+    if loaders and len(loaders) < (wanted := ceil(steps / TASKS_PER_LOADER)):
+        problems.warn(
+            Place(str(loaders[0])),
+            f"Airflow's default timeouts allow about {TASKS_PER_LOADER:,} steps a file, and there are {steps:,}. "
+            f"Copy this file, under any names, until there are {wanted}: copies share the DAGs between them.",
+        )
+    inferred = _inferred(project)
+    if args.json:
+        output.print_json({**context.problems_json(problems), "dags": len(dags), "steps": steps, "inferred": inferred})
+    else:
+        rows = [
+            (each["step"], f"needs {each['needs']}", each["rule"], f"{each['table']} at {each['file']}:{each['line']}")
+            for each in inferred
+        ]
+        lines = ["Needs read from SQL:", *output.listing(rows), ""] if rows else []
+        lines += [f"{problem}\n" for problem in (*problems.errors, *problems.warnings)]
+        found = f"{output.count(len(problems.errors), 'error')}, {output.count(len(problems.warnings), 'warning')}"
+        output.say(*lines, f"{output.count(len(dags), 'sound DAG')} with {output.count(steps, 'step')}; {found}.")
+    return int(bool(problems.errors or (args.strict and problems.warnings)))
+
+
+def _inferred(project: Project) -> list[dict[str, Any]]:
+    return [
+        {"step": f"{dag.pipeline}.{step.name}", **need_json(need)}
+        for group in project.graph.groups
+        for dag in [next(iter(group.values()))]
+        for step in dag.layout.steps.values()
+        for need in step.needs
+        if need.table
+    ]

@@ -1,0 +1,81 @@
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from aftershock.cli import context, output
+from aftershock.cli.output import count, listing, ref_of
+from aftershock.cli.trouble import deadline_lines
+from aftershock.core.clear_plan import ClearRequest, plan_clear
+from aftershock.core.durations import format_duration
+from aftershock.core.errors import AftershockError
+from aftershock.service import answers
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("refs", nargs="*", metavar="REF", help="dag.step@period, or a range of periods")
+    parser.add_argument("--failed", action="store_true", help="every failed task")
+    parser.add_argument("--stale", action="store_true", help="every stale task")
+    parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    parser.add_argument("--force", action="store_true", help="clear protected steps too")
+
+
+def run(args: Namespace) -> int:
+    if not (args.refs or args.failed or args.stale):
+        raise AftershockError("Say what to clear: tasks as dag.step@period, --failed or --stale.")
+    request = ClearRequest(tuple(args.refs), args.failed, args.stale, args.force)
+    mirror = context.open_mirror(args)
+    from aftershock.metadb.clearing import apply_clear
+    from aftershock.metadb.heartbeat import is_alive
+
+    with mirror.view() as overview:
+        plan = plan_clear(overview, request)
+        document = answers.clear_plan(overview, plan)
+    asks = not (args.yes or args.dry_run) and bool(plan.rerun)
+    if not args.json or asks:
+        (output.note if args.json else output.say)(*_plan_lines(document))
+    applies = bool(plan.rerun) and not args.dry_run and (args.yes or _confirmed())
+    if applies:
+        # What a person agreed to is cleared as shown or not at all; with --yes, the plan under the locks counts.
+        applied = apply_clear(mirror, request, context.user(), plan.token if asks else None)
+        if applied != plan:
+            with mirror.view() as overview:
+                document = answers.clear_plan(overview, applied)
+    if args.json:
+        output.print_json({**document, "applied": applies})
+    elif applies:
+        after = (
+            "Airflow is rerunning them." if is_alive() else "`aftershock run` reruns them, as does starting Airflow."
+        )
+        output.say("", f"Cleared {count(len(document['rerun']), 'task')}. {after}")
+    elif plan.rerun:
+        output.say("", "Nothing was changed.")
+    return 0
+
+
+def _confirmed() -> bool:
+    print("\nClear them? [y/N] ", end="", file=sys.stderr, flush=True)
+    if not (answer := sys.stdin.readline()):
+        raise AftershockError("There is nobody to ask, so nothing was cleared. Add --yes, or --dry-run to only look.")
+    return answer.strip().lower() in ("y", "yes")
+
+
+def _plan_lines(document: dict[str, Any]) -> list[str]:
+    rerun, kept = document["rerun"], count(document["kept"], "finished task")
+    lines = [f"Nothing to rerun. {kept} kept."]
+    if rerun:
+        rows = [
+            (ref_of(task), "running, will be stopped" if task["state"] == "running" else task["state"])
+            for task in rerun
+        ]
+        lines = [f"Rerun {count(len(rerun), 'task')} and keep {kept}:", *listing(rows)]
+    for key, heading in (
+        ("protected", "Protected, so left as they are and stale (--force reruns them):"),
+        ("behind_protected", "Left because they lie only behind a protected step:"),
+        ("without_run", "These have no run to clear (`aftershock run` or a backfill creates it):"),
+    ):
+        if document[key]:
+            lines += ["", heading, *listing([[ref_of(task)] for task in document[key]], 12)]
+    if document["expected_seconds"]:
+        lines += ["", f"That should take about {format_duration(document['expected_seconds'])}."]
+    return lines + deadline_lines(document)

@@ -1,0 +1,25 @@
+from argparse import ArgumentParser, Namespace
+
+from aftershock.cli import context, output
+from aftershock.cli.trouble import deadline_lines
+from aftershock.service import answers
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("refs", nargs="+", metavar="REF", help="dag.step@period, or a range of periods")
+
+
+def run(args: Namespace) -> int:
+    with context.open_mirror(args).view() as overview:
+        document = answers.impact(overview, args.refs)
+    if args.json:
+        output.print_json(document)
+        return 0
+    named = ", ".join(f"{output.ref_of(task)} ({task['state']})" for task in document["named"][:3])
+    more = f" and {len(document['named']) - 3:,} more" if len(document["named"]) > 3 else ""
+    rows = [
+        (output.ref_of(task), task["state"], f"via {task['via']}" if task["via"] else "") for task in document["tasks"]
+    ]
+    heading = f"Blast radius of {named}{more}: {output.count(document['count'], 'task')}"
+    output.say(heading, *output.listing(rows), *deadline_lines(document))
+    return 0

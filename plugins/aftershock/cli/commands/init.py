@@ -1,0 +1,62 @@
+import json
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import aftershock
+from aftershock.cli import output
+from aftershock.core.errors import AftershockError
+from aftershock.spec.editor_schema import editor_schema
+
+_EXAMPLES = ("meter", "clicks", "etl", "none")
+_SCHEMA = "aftershock.schema.json"
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--example", choices=_EXAMPLES, default="meter", help="`none` writes the loader files alone")
+
+
+def run(args: Namespace) -> int:
+    files = {args.folder / name: content for name, content in _files(args.example).items()}
+    kept = {args.folder / name for name in (".gitignore", "include/__init__.py")}
+    files = {path: content for path, content in files.items() if not (path in kept and path.exists())}
+    try:
+        if clashes := [path for path, content in files.items() if path.exists() and path.read_bytes() != content]:
+            raise AftershockError(
+                f"{clashes[0]} exists and differs, so nothing was written. Move it, or pick another folder."
+            )
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    except OSError as error:
+        raise AftershockError(f"Cannot write {error.filename}: {error.strerror}. Pick another folder.") from None
+    if args.json:
+        output.print_json({"folder": str(args.folder), "files": list(map(str, files))})
+    else:
+        run_it = {"meter": "aftershock run meter", "clicks": "aftershock run"}.get(args.example, "aftershock check")
+        output.say(
+            f"Wrote {output.count(len(files), 'file')}. Next:", f"  cd {shlex.quote(str(args.folder))}", f"  {run_it}"
+        )
+    return 0
+
+
+def _files(example: str) -> dict[str, bytes]:
+    package = Path(aftershock.__file__).parent
+    # A wheel carries the examples; a checkout has them at its root.
+    source = package / "examples" if (package / "examples").is_dir() else package.parent.parent
+    patterns = ["dags/aftershock_*.py", f"dags/{example}*.yaml", f"include/{example}/**/*", "include/__init__.py"]
+    patterns += ["include/connections.yaml"] * (example == "clicks")
+    paths = [path for pattern in patterns for path in sorted(source.glob(pattern))]
+    files = {
+        str(path.relative_to(source)): path.read_bytes() for path in paths if path.is_file() and path.suffix != ".pyc"
+    }
+    header = f"# yaml-language-server: $schema=../{_SCHEMA}\n".encode()
+    return {
+        **{
+            name: header + content if name.startswith("dags") and name.endswith(".yaml") else content
+            for name, content in files.items()
+        },
+        _SCHEMA: json.dumps(editor_schema(), indent=2).encode(),
+        ".gitignore": b".airflow/\noutput/\n__pycache__/\n",
+    }

@@ -1,0 +1,34 @@
+import time
+from argparse import ArgumentParser, Namespace
+
+from aftershock.cli import context, output
+from aftershock.core.period_names import instant_named
+from aftershock.core.refs import tasks_named
+from aftershock.service.answers import task_json
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("refs", nargs="+", metavar="REF", help="dag.step@period, or a range of periods")
+    parser.add_argument(
+        "--until", metavar="T", help="only periods that start by T (default: each pipeline's end, else now)"
+    )
+
+
+def run(args: Namespace) -> int:
+    project = context.project(args, args.refs)
+    graph = project.graph
+    named = tasks_named(graph, args.refs)
+    if args.until:
+        radius = graph.radius(named, instant_named(args.until, graph.dags[named[0].dag].calendar.zone))
+    else:
+        radius = graph.radius(named, time.time(), bounded_by="end")
+    tasks = graph.in_order(radius)
+    if args.json:
+        listed = [task_json(graph, task) for task in tasks]
+        output.print_json({"count": len(tasks), "tasks": listed, "left_out": sorted(project.problems.broken)})
+    else:
+        heading = (
+            f"A failure of {', '.join(args.refs)} would block {output.count(len(tasks), 'task')}{':' if tasks else '.'}"
+        )
+        output.say(heading, *output.listing([[graph.name(task)] for task in tasks]))
+    return 0

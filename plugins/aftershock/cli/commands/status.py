@@ -1,0 +1,32 @@
+from argparse import ArgumentParser, Namespace
+
+from aftershock.cli import context, output
+from aftershock.cli.trouble import trouble_lines
+from aftershock.core.refs import dags_named
+from aftershock.service import answers
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("pipelines", nargs="*", metavar="PIPELINE", help="default: all of them")
+
+
+def run(args: Namespace) -> int:
+    with context.open_mirror(args).view() as overview:
+        graph = overview.graph
+        chosen = {dag.id for name in args.pipelines for dag in dags_named(graph, name)} or None
+        document = answers.status(overview, only=chosen)
+        if args.json:
+            output.print_json(document)
+        else:
+            from aftershock.cli import grid
+
+            periods = {name: overview.periods(name) for name in graph.dags if chosen is None or name in chosen}
+            output.console.print(grid.grids(overview, periods, output.console.width))
+            counts = {state: len(document[state]) for state in grid.MARKS if state != "done"}
+            output.console.print(grid.tally({**counts, "done": document["done"]}))
+            refused = [(f"{each['dag']} {each['run_id']}", each["reason"]) for each in document["refused_runs"]]
+            output.say(
+                *trouble_lines(document),
+                *(["", "Runs that count for no period:", *output.listing(refused, 5)] if refused else []),
+            )
+    return int(bool(document["failed"]))

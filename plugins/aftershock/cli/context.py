@@ -1,0 +1,102 @@
+"""What commands work on: the project's files, or Airflow's metadata database."""
+
+import getpass
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from aftershock.cli import output
+from aftershock.core.errors import AftershockError
+from aftershock.spec.loaders import project_root
+
+if TYPE_CHECKING:
+    from aftershock.metadb.mirror import Mirror
+    from aftershock.spec.problems import Problems
+    from aftershock.spec.project import Project
+
+LOCAL_HOME = ".airflow"
+
+
+class FileErrors(AftershockError):
+    exit_code = 1
+
+    def __init__(self, problems: "Problems") -> None:
+        errors = problems.errors
+        super().__init__("\n".join([f"{output.count(len(errors), 'error')} in pipeline files.", *map(str, errors)]))
+        self.document = problems_json(problems)
+
+
+def problems_json(problems: "Problems") -> dict[str, Any]:
+    return {
+        name: [{**problem.place._asdict(), "message": problem.message} for problem in found]
+        for name, found in (("errors", problems.errors), ("warnings", problems.warnings))
+    }
+
+
+def project(args: Namespace, about: list[str] | None = None) -> "Project":
+    """The project. Errors stop the command if they spoil all of it, or a pipeline that `about` (references) names."""
+    from aftershock.spec.project import load_project
+
+    loaded = load_project(args.dags)
+    broken = loaded.problems.broken
+    named = {ref.partition("@")[0].partition(".")[0] for ref in about or ()}
+    spoiled = any(name == each or name.startswith(f"{each}__") for name in named for each in broken)
+    if loaded.problems.errors and (spoiled or not loaded.graph.dags):
+        raise FileErrors(loaded.problems)
+    if loaded.problems.errors:
+        output.note(
+            *map(str, loaded.problems.errors), f"warning: left out for those errors: {', '.join(sorted(broken))}"
+        )
+    if not loaded.graph.dags:
+        raise AftershockError(
+            f"There is no pipeline file in {args.dags}. One has a top-level `pipeline:` or `jobs:` key."
+        )
+    return loaded
+
+
+def start_over() -> NoReturn:
+    """Under `airflow aftershock`, Airflow has read its settings before we could choose them. Become plain `aftershock`."""
+    words = sys.argv[sys.argv.index("aftershock", 1) + 1 :]
+    os.execv(sys.executable, [sys.executable, "-m", "aftershock", *words])
+
+
+def use_airflow(home: Path | None) -> None:
+    """Call before anything imports Airflow, which reads its settings once."""
+    if home and "airflow" in sys.modules:
+        start_over()
+    if home:
+        os.environ["AIRFLOW_HOME"] = str(home)
+    output.keep_stdout_for_answers()
+    quieted = "AIRFLOW__LOGGING__LOGGING_LEVEL" not in os.environ
+    os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "WARNING")
+    from aftershock.metadb.version import require_supported_airflow
+
+    require_supported_airflow()
+    if quieted:
+        del os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"]
+
+
+def open_mirror(args: Namespace) -> "Mirror":
+    """On AIRFLOW_HOME if that is set, else on the project's own Airflow if it has one, else on Airflow's default."""
+    local = project_root(args.dags) / LOCAL_HOME
+    home = local if "AIRFLOW_HOME" not in os.environ and local.is_dir() else None
+    where = home or Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser()
+    if not where.exists() and not any(
+        name.startswith(("AIRFLOW__DATABASE__", "AIRFLOW_CONFIG")) for name in os.environ
+    ):
+        raise AftershockError(f"There is no Airflow at {where}. Start one with `aftershock run`, or set AIRFLOW_HOME.")
+    use_airflow(home)
+    from aftershock.metadb.database import require_database
+    from aftershock.metadb.mirror import Mirror
+
+    require_database()
+    return Mirror()
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"

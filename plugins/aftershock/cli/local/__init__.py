@@ -1,0 +1,1 @@
+"""The Airflow that `aftershock run` starts on loopback."""

@@ -1,0 +1,200 @@
+"""One call of `run`: ask for the tasks, follow them, and report. Import it only once Airflow's home is chosen."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+from airflow.configuration import conf
+from rich.console import Group
+from rich.live import Live
+
+from aftershock.cli import grid, output
+from aftershock.cli.local.components import ComponentDied, Components
+from aftershock.cli.local.home import Home
+from aftershock.cli.local.task_logs import failure_of
+from aftershock.cli.trouble import trouble_lines
+from aftershock.core.asking import can_go_on, with_unmet_needs
+from aftershock.core.declaration import encode
+from aftershock.core.errors import AftershockError
+from aftershock.core.model import Task
+from aftershock.core.overview import Overview
+from aftershock.metadb import database, heartbeat
+from aftershock.metadb.asking import ask_for, requeue_interrupted
+from aftershock.metadb.mirror import Mirror
+from aftershock.metadb.sessions import reading, writing
+from aftershock.service.answers import task_json
+from aftershock.spec.project import Project
+
+_POLL = 0.25
+_START_TIMEOUT = 600
+#: How long nothing must be able to move before that is believed, and how long Airflow gets to close finished runs.
+_SETTLE = 3
+
+
+class NotLoaded(AftershockError):
+    exit_code = 1
+
+
+class Session:
+    def __init__(self, project: Project, tasks: list[Task], home: Home, quiet: bool) -> None:
+        self.project, self.home, self.quiet = project, home, quiet
+        self.mirror = Mirror()
+        self.exit_code: int | None = None
+        self._tasks = tasks
+        self._asked: set[Task] | None = None
+        self._began = time.time()
+
+    def has_foreign_scheduler(self) -> bool:
+        """Whether this is the home of an Airflow that was set up and started by other means."""
+        if self.home.is_ours or not database.is_set_up():
+            return False
+        with reading() as session:
+            age = heartbeat.heartbeat_age(session, "SchedulerJob")
+        return age is not None and age < 60
+
+    def start(self, components: Components, names: list[str]) -> None:
+        """The scheduler comes last, so that it starts no task that was not asked for, or that could not report."""
+        self._progress(f"Starting Airflow in {os.path.relpath(self.home.folder)} ...")
+        if not database.is_set_up():
+            database.migrate()
+        components.start("api-server")
+        errors = database.parse_dags()
+        requeue_interrupted(self.mirror)
+        self._ask(exclusively=not conf.getboolean("scheduler", "use_job_schedule"), import_errors=errors)
+        health = conf.get("core", "execution_api_server_url").rstrip("/") + "/health"
+        while not _answers(health):
+            components.check()
+            if time.time() - self._began > _START_TIMEOUT:
+                raise ComponentDied(f"Airflow's API server did not come up. See {components.logs}")
+            time.sleep(_POLL)
+        components.start(*names)
+
+    def run_on(self, components: Components | None) -> int:
+        """Follow the tasks until nothing more can run. With no components, Airflow is someone else's."""
+        if components is None:
+            self._progress(f"Using the Airflow that is running at {os.path.relpath(self.home.folder)}.")
+            self._ask(exclusively=False, import_errors={})
+        asked = self._asked or set()
+        still_since = None
+        with self._display() as show:
+            while True:
+                self._check(components)
+                with self.mirror.view() as overview:
+                    show(overview)
+                    still_since = None if can_go_on(overview, asked) else still_since or time.monotonic()
+                    is_open = any(run.is_active for run in overview.unsettled_runs)
+                    if still_since and (not is_open or time.monotonic() - still_since > _SETTLE):
+                        break
+                time.sleep(_POLL)
+        with self.mirror.view() as overview:
+            self.exit_code = self._report(overview, asked)
+        return self.exit_code
+
+    def tidy_up(self) -> None:
+        """Leave the database as if Airflow had stopped between tasks."""
+        if self._asked is not None:
+            requeue_interrupted(self.mirror)
+            with writing() as session:
+                heartbeat.sign_off(session)
+
+    def _ask(self, exclusively: bool, import_errors: dict[str, str]) -> None:
+        with self.mirror.view() as overview:
+            stored, files = overview.graph.dags, self.project.graph.dags
+            for name in {task.dag for task in self._tasks}:
+                known = name in stored and not overview.snapshot.dags[name].missing
+                if not known or encode(stored[name]) != encode(files[name]):
+                    why = "\n".join(import_errors.values()) or "Wait for it to parse the files, and try again."
+                    raise NotLoaded(f"Airflow has not loaded {name} as the files now have it.\n{why}")
+            self._asked = with_unmet_needs(overview, self._tasks)
+        ask_for(self.mirror, self._asked, exclusively)
+
+    def _check(self, components: Components | None) -> None:
+        if components:
+            components.check()
+        elif time.time() - self._began > heartbeat.STALE_AFTER:
+            with reading() as session:
+                age = heartbeat.heartbeat_age(session)
+            if age is None or age > 4 * heartbeat.STALE_AFTER:
+                raise ComponentDied("That Airflow's reconciler has stopped. Run `aftershock doctor`.")
+
+    @contextmanager
+    def _display(self) -> Iterator[Any]:
+        """A live grid on a terminal; anywhere else, a line whenever the counts change and the grid at the end."""
+        console, asked = output.real_console(), self._asked or set()
+        periods: dict[str, list[int]] = {}
+        for dag, period in sorted({(task.dag, task.period) for task in asked}):
+            periods.setdefault(dag, []).append(period)
+        last_line, last_at = "", 0.0
+        with Live(
+            console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False, transient=self.quiet
+        ) as live:
+
+            def show(overview: Overview) -> None:
+                nonlocal last_line, last_at
+                if self.quiet or not (self.mirror.dirty or not last_line):
+                    return
+                self.mirror.dirty.clear()
+                tally = grid.tally(grid.counts_of(overview, asked))
+                live.update(Group(grid.grids(overview, periods, console.width), tally), refresh=console.is_terminal)
+                if not console.is_terminal and tally.plain != last_line and time.monotonic() - last_at > 2:
+                    output.note(tally.plain)
+                    last_at = time.monotonic()
+                last_line = tally.plain
+
+            yield show
+
+    def _report(self, overview: Overview, asked: set[Task]) -> int:
+        graph, snapshot = overview.graph, overview.snapshot
+        touched = [
+            run
+            for runs in snapshot.runs.values()
+            for run in runs.values()
+            if run.is_active or (run.ended or 0) >= self._began
+        ]
+        snapshot.load(touched)
+        ran = [
+            task
+            for run in touched
+            for step, attempt in snapshot.attempts(run).items()
+            if attempt.state == "success" and (attempt.ended or 0) >= self._began
+            if graph.has(task := Task(run.dag, step, run.period))
+        ]
+        document: dict[str, Any] = {"ran": [task_json(graph, task) for task in graph.in_order(ran)]}
+        document |= {state: [] for state in ("failed", "blocked", "waiting", "stale")}
+        for task in graph.in_order(asked):
+            if (state := overview.state(task)) in document:
+                document[state].append(
+                    task_json(graph, task, reason=overview.reason(task), **self._log(overview, task))
+                )
+        unfinished = any(document[state] for state in document if state != "ran")
+        if self.quiet:
+            output.print_json(document)
+        else:
+            output.say(
+                "",
+                f"Ran {output.count(len(ran), 'task')} in {time.time() - self._began:.0f}s.",
+                *trouble_lines(document),
+            )
+        return int(unfinished)
+
+    def _log(self, overview: Overview, task: Task) -> dict[str, str]:
+        run, attempt = overview.snapshot.run(task.dag, task.period), overview.snapshot.attempt(task)
+        if not (run and attempt and attempt.state == "failed"):
+            return {}
+        found = failure_of(Path(conf.get("logging", "base_log_folder")), run, task.step, attempt.tries)
+        return {"error": found[0], "log": os.path.relpath(found[1])} if found else {}
+
+    def _progress(self, line: str) -> None:
+        if not self.quiet:
+            output.note(line)
+
+
+def _answers(url: str) -> bool:
+    try:
+        return httpx.get(url, trust_env=False, timeout=5).is_success
+    except httpx.TransportError:
+        return False

@@ -1,0 +1,4 @@
+"""Where a declaration is kept in a DAG's `default_args`. Apart from the rest, so that looking for one costs nothing."""
+
+HEAD_KEY = "aftershock"
+STEPS_KEY = "aftershock_steps"

@@ -1,0 +1,54 @@
+"""What ties an operator to its step while it runs."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from aftershock.core.errors import AftershockError
+from aftershock.core.filling import Filler
+from aftershock.core.graph import Graph
+from aftershock.core.model import Task
+from aftershock.spec.definition import Definition
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    definition: Definition
+    step: str
+    #: Gives the whole project's graph. Most tasks never need it, and so never pay for reading it.
+    load_graph: Callable[[], Graph]
+
+    def task(self, context: Context) -> Task:
+        dag = self.definition.dag
+        logical_date = context.get("logical_date")
+        if logical_date is None or not dag.has_period(period := dag.calendar.index(logical_date.timestamp())):
+            raise AirflowFailException(f"This run names no period of {dag.id}. Trigger it with a logical date in one.")
+        return Task(dag.id, self.step, period)
+
+    def filler(self, context: Context) -> Filler:
+        run_params: Any = context.get("params")
+        return self.definition.filler(self.step, self.task(context).period, run_params)
+
+    @cached_property
+    def graph(self) -> Graph:
+        """A graph that holds everything that the step needs."""
+        dag, body = self.definition.dag, self.definition.bodies[self.step]
+        self_contained = not dag.layout.skipped and body.kind != "sql"
+        if self_contained and not any(need.pipeline for need in dag.layout.steps[self.step].needs):
+            return Graph([dag])
+        graph = self.load_graph()
+        if dag.id not in graph.dags:
+            raise AftershockError(f"{dag.id} has errors. Run `aftershock check`.")
+        return graph
+
+    def enter_project(self) -> None:
+        """Relative paths in a pipeline mean the same on every worker."""
+        os.chdir(self.definition.origin.root)
+
+    def __deepcopy__(self, memo: object) -> "Binding":
+        return self

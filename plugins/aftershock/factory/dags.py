@@ -1,0 +1,117 @@
+"""One definition as one DAG."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+import pendulum
+from airflow.sdk import DAG, BaseOperator
+
+from aftershock.core.deadlines.instants import has_deadline
+from aftershock.core.declaration import encode
+from aftershock.core.errors import AftershockError
+from aftershock.core.graph import Graph
+from aftershock.core.model import ARRIVAL_SUFFIX, Dag
+from aftershock.factory.arguments import converted, operator_arguments, own_arguments
+from aftershock.factory.binding import Binding
+from aftershock.factory.external import ExternalOperator, publishing_arguments
+from aftershock.factory.operators import BashStep, PythonStep, filling
+from aftershock.factory.sensors import FOR_EVER, ArrivalSensor, NeedsSensor
+from aftershock.factory.timetable import PeriodTimetable
+from aftershock.spec.definition import Definition
+from aftershock.spec.problems import PlacedError
+
+_KEEP_DEADLINE_WEIGHT = "aftershock.metadb.weight_rule.KeepDeadlineWeight"
+
+
+def build_dag(definition: Definition, load_graph: Callable[[], Graph]) -> DAG:
+    """Raises PlacedError for whatever Airflow or an operator refuses."""
+    layout = definition.dag.layout
+    try:
+        dag = _empty_dag(definition)
+    except Exception as error:
+        raise PlacedError(definition.origin.place(("dag",)), f"Airflow refuses this DAG: {error}") from error
+    operators: dict[str, BaseOperator] = {}
+    for step in layout.order:
+        binding = Binding(definition, step, load_graph)
+        try:
+            chain = [*(_sensor(dag, binding, task_id) for task_id in layout.sensors(step)), _step(dag, binding)]
+        except Exception as error:
+            raise PlacedError(definition.bodies[step].place, f"The step '{step}' cannot be built: {error}") from error
+        before = [operators[name] for name in layout.upstream[step]]
+        for operator in chain:
+            operator.binding = binding  # type: ignore[attr-defined]
+            if before:
+                operator.set_upstream(before)
+            before = [*before, operator]
+        operators[step] = chain[-1]
+    return dag
+
+
+def _empty_dag(definition: Definition) -> DAG:
+    declared: Dag = definition.dag
+    on = declared.calendar
+    first, last = (None if period is None else on.start(period) for period in (declared.first, declared.last))
+    default_args: dict[str, Any] = encode(declared)
+    if has_deadline(declared):
+        default_args["weight_rule"] = _KEEP_DEADLINE_WEIGHT
+    arguments = converted(definition.dag_arguments)
+    if declared.tenant:
+        arguments["tags"] = [*arguments.get("tags", ()), declared.pipeline[:100]]
+    return DAG(
+        declared.id,
+        schedule=PeriodTimetable(on.kind, on.zone, declared.delay, first, last),
+        start_date=pendulum.from_timestamp(first or 0, on.zone),
+        # Through the last period's end, so that a manual run dated inside it still gets its tasks.
+        end_date=None if declared.last is None else pendulum.from_timestamp(on.end(declared.last) - 1, on.zone),
+        catchup=declared.catchup,
+        params=dict(definition.params),
+        default_args=default_args,
+        **arguments,
+    )
+
+
+def _step(dag: DAG, binding: Binding) -> BaseOperator:
+    body = binding.definition.bodies[binding.step]
+    spec = body.spec
+    common = {"dag": dag, "task_id": binding.step, **operator_arguments(spec)}
+    if body.kind == "external":
+        return ExternalOperator(**common)
+    common |= publishing_arguments(binding.definition, binding.step)
+    if body.kind == "python":
+        return PythonStep(function=spec.python or "", arguments=spec.args, **common)
+    if body.kind == "bash":
+        return BashStep(**{"bash_command": body.text, **common, **spec.args})
+    if body.kind == "sql":
+        from aftershock.factory.sql_operator import SqlStep
+
+        sql = {"sql": body.text, "conn_id": spec.connection, "split_statements": True, "do_xcom_push": False}
+        return SqlStep(**{**sql, **common, **spec.args})
+    kind = resolve_name(spec.operator or "")
+    if not (isinstance(kind, type) and issubclass(kind, BaseOperator)):
+        raise AftershockError(f"{spec.operator} is not an operator class. For a function, use `python:`.")
+    filled = tuple(name for name, value in spec.args.items() if "${" in repr(value))
+    operator = (filling(kind, filled) if filled else kind)(**{**common, **own_arguments(kind, spec.args)})
+    for name in filled:
+        if not hasattr(operator, name):
+            raise AftershockError(
+                f"{kind.__name__} does not keep `{name}` as given, so ${{...}} in it cannot be filled."
+            )
+    return operator
+
+
+def _sensor(dag: DAG, binding: Binding, task_id: str) -> BaseOperator:
+    spec = binding.definition.bodies[binding.step].spec
+    if not (spec.wait_for and task_id.endswith(ARRIVAL_SUFFIX)):
+        return NeedsSensor(dag=dag, task_id=task_id)
+    placement = {name: value for name in ("queue", "executor", "run_as_user") if (value := getattr(spec, name))}
+    return ArrivalSensor(
+        dag=dag,
+        task_id=task_id,
+        mode="reschedule",
+        poke_interval=spec.wait_for.every,
+        timeout=spec.wait_for.timeout or FOR_EVER,
+        params=spec.params,
+        **placement,
+        **converted(spec.retry_arguments()),
+    )

@@ -1,0 +1,96 @@
+"""What the files in the dags folder call."""
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from zlib import crc32
+
+from airflow.sdk import DAG, get_parsing_context
+
+from aftershock.core.errors import AftershockError
+from aftershock.core.graph import Graph
+from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
+from aftershock.factory.dags import build_dag
+from aftershock.spec.definition import Definition
+from aftershock.spec.loaders import loaders_beside, project_root
+from aftershock.spec.problems import PlacedError, Problems
+from aftershock.spec.project import Project, load_one, load_project
+from aftershock.spec.schema import PipelineSpec
+
+
+def load_dags(loader: str, path: str | Path | None = None) -> dict[str, DAG]:
+    """The DAGs of every sound pipeline file under `path`, by default the folder of `loader` (pass `__file__`).
+
+    Copies of the loader file share the DAGs between them, so that Airflow can parse a big project in parts.
+    """
+    folder = Path(path or Path(loader).parent)
+    make_importable(folder)
+    project = cache(lambda: load_project(folder))
+    context = get_parsing_context()
+    if context.dag_id:
+        definition = load_one(folder, context.dag_id)
+        if definition is None or _lacks_sensor(definition, context.task_id):
+            definition = project().definitions[context.dag_id] if context.dag_id in project().graph.dags else None
+        return {definition.dag.id: build_dag(definition, lambda: _whole_graph(project()))} if definition else {}
+    loaders = loaders_beside(Path(loader))
+    share = loaders.index(Path(loader))
+    mine = [name for name in project().graph.dags if crc32(name.encode()) % len(loaders) == share]
+    return build_sound(project(), mine, lambda: _whole_graph(project()))
+
+
+def report_errors(loader: str, path: str | Path | None = None) -> None:
+    """Raise with every error in the pipeline files, so that Airflow lists them as an import error.
+
+    This belongs in a file of its own, because Airflow deactivates every DAG of a file that has one.
+    """
+    folder = Path(path or Path(loader).parent)
+    make_importable(folder)
+    project = load_project(folder)
+    one_of_each = [next(iter(group.values())).id for group in project.graph.groups]
+    build_sound(project, one_of_each, lambda: project.graph)
+    raise_errors(project.problems)
+
+
+def raise_errors(problems: Problems) -> None:
+    if errors := problems.errors:
+        raise AftershockError("\n\n".join(["These pipelines were not loaded.", *map(str, errors[:50])]))
+
+
+def build_sound(project: Project, dag_ids: Iterable[str], load_graph: Callable[[], Graph]) -> dict[str, DAG]:
+    """Build what can be built, and add the rest to the project's problems."""
+    dags = {}
+    for dag_id in dag_ids:
+        definition = project.definitions[dag_id]
+        try:
+            dags[dag_id] = build_dag(definition, load_graph)
+        except PlacedError as error:
+            project.problems.error(error.place, str(error), definition.dag.pipeline)
+    return dags
+
+
+def warm_up() -> None:
+    """Do now the imports and set-up that starting a task would."""
+    import_module("airflow.sdk.execution_time.task_runner")
+    import_module("airflow.dag_processing.dagbag")
+    PipelineSpec.model_rebuild()
+
+
+def make_importable(folder: Path) -> None:
+    """Steps name their code from the project's root, as in `include.meter.ingest`."""
+    for each in (project_root(folder), folder if folder.is_dir() else folder.parent):
+        if str(each) not in sys.path:
+            sys.path.append(str(each))
+
+
+def _whole_graph(project: Project) -> Graph:
+    """Pipelines with errors are in it too: their calendars are still right, and their readers still run."""
+    return Graph(definition.dag for definition in project.definitions.values())
+
+
+def _lacks_sensor(definition: Definition, task_id: str | None) -> bool:
+    """A sensor that only a need read from SQL calls for is not there until the whole project has been read."""
+    if not task_id or not task_id.endswith((SENSOR_SUFFIX, ARRIVAL_SUFFIX)):
+        return False
+    return task_id.rpartition(".")[0] not in definition.dag.layout.sensed

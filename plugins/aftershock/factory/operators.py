@@ -1,0 +1,92 @@
+"""The operators behind `python:`, `bash:` and `operator:` steps."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any
+
+from airflow.providers.standard.operators.bash import BashOperator
+from airflow.sdk import BaseOperator, Context
+
+from aftershock.core.declared_inputs import declared_inputs
+from aftershock.core.errors import AftershockError
+from aftershock.factory.binding import Binding
+
+
+class PythonStep(BaseOperator):
+    """Calls a function with whichever of `period`, `inputs`, `params`, `tenant` and Airflow's context it names."""
+
+    template_fields = ("function", "arguments")
+    ui_color = "#ffefeb"
+    binding: Binding
+
+    def __init__(self, *, function: str, arguments: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.function = function
+        self.arguments = arguments
+
+    def execute(self, context: Context) -> Any:
+        binding = self.binding
+        task, dag = binding.task(context), binding.definition.dag
+        binding.enter_project()
+        function = resolve_name(self.function)
+        filler = binding.filler(context)
+        ours: dict[str, Callable[[], Any]] = {
+            "period": lambda: dag.calendar.period(task.period),
+            "inputs": lambda: declared_inputs(binding.graph, task),
+            "params": lambda: filler.nested({**filler.params, **filler.overrides}),
+            "tenant": lambda: dag.tenant,
+        }
+        parameters = inspect.signature(function).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        given = {name: value for name, value in context.items() if takes_all or name in parameters}
+        given |= {name: make() for name, make in ours.items() if takes_all or name in parameters}
+        given |= filler.nested(self.arguments)
+        try:
+            inspect.signature(function).bind(**given)
+        except TypeError as error:
+            raise AftershockError(
+                f"{self.function} cannot be called: {error}. A step can take period, inputs, params, tenant, "
+                "anything in Airflow's context, and its own `args:`."
+            ) from None
+        result = function(**given)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+
+class BashStep(BashOperator):
+    # Otherwise a command that ends in `.sh` would be taken for a template file.
+    template_ext = ()
+    binding: Binding
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        super().render_template_fields(context, jinja_env)
+        filler = self.binding.filler(context)
+        self.bash_command = filler.bash(str(self.bash_command))
+        self.env = filler.nested(self.env)
+        self.cwd = str(self.binding.definition.origin.root / filler.text(self.cwd or ""))
+
+    @property
+    def _is_inline_cmd(self) -> bool:
+        return True
+
+    @_is_inline_cmd.setter
+    def _is_inline_cmd(self, _: object) -> None:
+        """BashOperator guesses this from the command's ending."""
+
+
+@cache
+def filling(operator: type[BaseOperator], names: tuple[str, ...]) -> type[BaseOperator]:
+    """The operator class, made to fill `${...}` in the arguments `names` once Jinja has had its turn."""
+
+    def render_template_fields(self: Any, context: Context, jinja_env: Any = None) -> None:
+        operator.render_template_fields(self, context, jinja_env)
+        filler = self.binding.filler(context)
+        for name in names:
+            value = getattr(self, name)
+            fill = {"bash_command": filler.bash, "sql": filler.sql}.get(name) if isinstance(value, str) else None
+            setattr(self, name, (fill or filler.nested)(value))
+
+    members = {"render_template_fields": render_template_fields, "__module__": operator.__module__}
+    return type(operator)(operator.__name__, (operator,), members)  # type: ignore[misc,no-any-return]

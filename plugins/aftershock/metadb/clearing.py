@@ -1,0 +1,128 @@
+"""Applying a clear plan, in one transaction, through Airflow's own clear function."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from airflow.models.dagrun import DagRun
+from airflow.models.taskinstance import TaskInstance, clear_task_instances
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from aftershock.core.clear_plan import ClearPlan, ClearRequest, plan_clear
+from aftershock.core.errors import AftershockError
+from aftershock.core.model import Task
+from aftershock.core.overview import Overview
+from aftershock.core.snapshot import Run
+from aftershock.metadb.audit import audit
+from aftershock.metadb.mirror import Mirror
+from aftershock.metadb.rows import CURRENT, in_runs, tasks
+from aftershock.metadb.runs import bring_up_to_date, lock_runs, requeue
+from aftershock.metadb.sessions import in_batches, retrying, writing
+
+Authorize = Callable[[set[str]], None]
+
+
+class PlanChanged(AftershockError):
+    def __init__(self, plan: ClearPlan) -> None:
+        super().__init__("The plan has changed since it was shown, so nothing was cleared. Look at it again.")
+        self.plan = plan
+
+
+def apply_clear(
+    mirror: Mirror, request: ClearRequest, user: str, token: str | None = None, authorize: Authorize | None = None
+) -> ClearPlan:
+    """Clear what the request comes to under the locks. With a `token`, only if that is the plan which was shown."""
+    why = {"failed": request.failed, "stale": request.stale, "force": request.force}
+    return apply_plan(mirror, lambda overview: plan_clear(overview, request), user, token, authorize, **why)
+
+
+@retrying
+def apply_plan(
+    mirror: Mirror,
+    make_plan: Callable[[Overview], ClearPlan],
+    user: str,
+    token: str | None = None,
+    authorize: Authorize | None = None,
+    **why: object,
+) -> ClearPlan:
+    with mirror.view() as overview:
+        plan = make_plan(overview)
+        wanted = _task_ids(overview, plan.rerun)
+    if authorize:
+        # Asked before the transaction too: an auth manager may write, and on SQLite would wait for us for ever.
+        authorize({run.dag for run in wanted})
+    allowed = {run.dag for run in wanted}
+    with writing() as session:
+        runs: dict[tuple[str, str], DagRun] = {}
+        # Runs first, then plan again: whatever started or ended meanwhile can no longer move.
+        while True:
+            unlocked = {(run.dag, run.run_id) for run in wanted} - runs.keys()
+            runs |= {(run.dag_id, run.run_id): run for run in lock_runs(session, unlocked)}
+            with mirror.lock:
+                overview = mirror.refresh(session)
+                plan = make_plan(overview)
+                wanted = _task_ids(overview, plan.rerun)
+            if all((run.dag, run.run_id) in runs for run in wanted):
+                break
+        if token is not None and token != plan.token:
+            raise PlanChanged(plan)
+        if authorize and (more := {run.dag for run in wanted} - allowed):
+            authorize(more)
+        clear_instances(session, {runs[run.dag, run.run_id]: names for run, names in wanted.items()})
+        audit(session, "aftershock_clear", user, overview.graph, plan.rerun, **why)
+    return plan
+
+
+def clear_instances(session: Session, wanted: dict[DagRun, set[str]], workers_are_gone: bool = False) -> None:
+    """Clear task instances by id in runs that the caller has locked."""
+    instances = _lock_instances(session, wanted)
+    found: dict[tuple[str, str], set[str]] = {}
+    for instance in instances:
+        found.setdefault((instance.dag_id, instance.run_id), set()).add(instance.task_id)
+    outdated = {
+        run: names
+        for run, names in wanted.items()
+        if run.bundle_version or names != found.get((run.dag_id, run.run_id))
+    }
+    for run in outdated:
+        bring_up_to_date(session, run)
+        requeue(run)
+    for instance in instances:
+        # Airflow would archive a task that never started as a failed try.
+        if instance.state == "scheduled":
+            instance.state = None
+        elif workers_are_gone and instance.state in ("running", "restarting"):
+            instance.state = "failed"
+    whole = {(each.dag_id, each.run_id, each.task_id) for each in instances}
+    for instance in clear_task_instances(instances, session, whole_task_keys=whole):
+        if instance.dag_run in outdated and instance.state is None:
+            instance.dag_version_id = instance.dag_run.created_dag_version_id
+
+
+def _task_ids(overview: Overview, rerun: Iterable[Task]) -> dict[Run, set[str]]:
+    """The steps to clear in each run, with the sensors that must wait again."""
+    wanted: dict[Run, set[str]] = {}
+    for task in rerun:
+        names = wanted.setdefault(overview.snapshot.runs[task.dag][task.period], set())
+        names.update((task.step, *overview.graph.dags[task.dag].layout.sensors(task.step)))
+    return wanted
+
+
+def _lock_instances(session: Session, wanted: dict[DagRun, set[str]]) -> list[TaskInstance]:
+    by_id: dict[tuple[str, str], Collection[str]] = {(run.dag_id, run.run_id): names for run, names in wanted.items()}
+    every_name = set[str]().union(*wanted.values())
+    keys = select(tasks.id, tasks.dag_id, tasks.run_id, tasks.task_id).where(CURRENT, tasks.task_id.in_(every_name))
+    while True:
+        ids = sorted(
+            row_id
+            for condition in in_runs(tasks, by_id)
+            for row_id, dag, run_id, name in session.connection().execute(keys.where(condition))
+            if name in by_id[dag, run_id]
+        )
+        query = select(TaskInstance).order_by(TaskInstance.id).with_for_update(of=TaskInstance, key_share=True)
+        query = query.execution_options(populate_existing=True)
+        instances = [
+            each for batch in in_batches(ids) for each in session.scalars(query.where(TaskInstance.id.in_(batch)))
+        ]
+        # A worker can end a try, and so replace its row, between the two statements.
+        if len(instances) == len(ids):
+            return instances

@@ -1,0 +1,1 @@
+"""The loop that keeps Airflow in step with the declaration."""

@@ -1,0 +1,144 @@
+"""Duties that keep runs and their records in order."""
+
+from airflow.configuration import conf
+
+from aftershock.core.snapshot import Run
+from aftershock.metadb import marks, moving, runs
+from aftershock.metadb.sessions import writing
+from aftershock.reconciler.tick import Tick
+
+#: Below this many steps, a run costs the scheduler and a reader too little to be worth any bookkeeping.
+BIG_RUN = 50
+#: How long a run stays out of the scheduler's sight if nothing calls it back.
+HIDDEN_FOR = 900
+
+
+class Admission:
+    """Catches runs that the listener did not see: those that have no period, or not its dates."""
+
+    def __init__(self) -> None:
+        self._revived: set[tuple[int, int]] = set()
+
+    def tick(self, tick: Tick) -> None:
+        snapshot, dags = tick.overview.snapshot, tick.overview.graph.dags
+        doubtful = [
+            run for name, strays in snapshot.strays.items() if dags[name].managed for run in strays if run.is_active
+        ]
+        lost = []
+        for key in tick.dirty:
+            if (run := snapshot.run(*key)) and dags[run.dag].managed:
+                on = dags[run.dag].calendar
+                if run.is_active and (run.logical_date, run.interval) != (
+                    on.start(run.period),
+                    (on.start(run.period), on.end(run.period)),
+                ):
+                    doubtful.append(run)
+                elif self._lost_its_clear(run):
+                    lost.append(run)
+        if doubtful or lost:
+            reopen = {run.id for run in lost}
+            with writing() as session:
+                for row in runs.lock_runs(
+                    session, [(run.dag, run.run_id) for run in (*doubtful, *lost)], skip_locked=True
+                ):
+                    if row.id in reopen:
+                        self._revived.update({(row.id, row.clear_number), (row.id, row.clear_number + 1)})
+                        runs.requeue(row)
+                    elif row.state in ("queued", "running"):
+                        runs.admit(
+                            session, dags[row.dag_id], row, is_new=row.state == "queued" and not row.clear_number
+                        )
+
+    def _lost_its_clear(self, run: Run) -> bool:
+        """Without row locks (SQLite), the scheduler can end a run on what it read just before a clear."""
+        just_cleared = run.clears > 0 and (run.ended or 0) - (run.queued or 0) < 60
+        pending = any(state is None for state, _ in run.unfinished)
+        return not run.is_active and just_cleared and pending and (run.id, run.clears) not in self._revived
+
+
+class Hiding:
+    """Keeps big runs that can do nothing out of the scheduler's round, which spends as long on them as on any.
+
+    The scheduler leaves a run alone until its `run_after`. That is only ever moved a few minutes ahead,
+    so a run comes back by itself if the reconciler stops.
+    """
+
+    def __init__(self) -> None:
+        self._enabled = conf.getboolean("aftershock", "hide_idle_runs", fallback=True)
+
+    def tick(self, tick: Tick) -> None:
+        snapshot = tick.overview.snapshot
+        moments: dict[Run, float | None] = {}
+        for key in tick.moves.keys() | tick.dirty:
+            run, moves = snapshot.run(*key), tick.moves.get(key)
+            if run is None or not (dag := snapshot.graph.dags[run.dag]).managed:
+                continue
+            is_idle = bool(moves and run.state == "running" and not moves.working and not moves.needs_scheduler)
+            hide = is_idle and self._enabled and len(dag.layout.order) >= BIG_RUN
+            if hide and run.run_after < tick.now + 5:
+                moments[run] = tick.now + HIDDEN_FOR
+            elif not hide and run.run_after > (due := dag.due(run.period)) and tick.now < run.run_after:
+                # A later date than hiding ever sets is one that a person asked for.
+                if run.run_after <= tick.now + HIDDEN_FOR + 60 and len(dag.layout.order) >= BIG_RUN:
+                    moments[run] = due
+        if moments:
+            with writing() as session:
+                moving.set_run_after(session, moments)
+
+
+class Notes:
+    """Says on each waiting sensor what it is waiting for."""
+
+    def __init__(self) -> None:
+        self._written: dict[int, dict[str, str]] = {}
+        self._behind: set[tuple[str, int]] = set()
+        self._at = 0.0
+
+    def tick(self, tick: Tick) -> None:
+        self._behind |= tick.dirty
+        if tick.now - self._at < 1:
+            return
+        self._at = tick.now
+        changes: dict[tuple[Run, str], str | None] = {}
+        for key in self._behind:
+            if run := tick.overview.snapshot.run(*key):
+                old, new = self._written.get(run.id, {}), tick.moves[key].notes if key in tick.moves else {}
+                changes |= {
+                    (run, name): new.get(name) for name in old.keys() | new.keys() if old.get(name) != new.get(name)
+                }
+        done = ()
+        if changes:
+            with writing() as session:
+                done = moving.write_notes(session, changes)  # type: ignore[assignment]
+        self._behind = set()
+        for (run, name), text in changes.items():
+            notes = self._written.setdefault(run.id, {})
+            if (run, name) not in done and name in tick.overview.snapshot.attempts(run):
+                self._behind.add((run.dag, run.period))
+            elif text:
+                notes[name] = text
+            else:
+                notes.pop(name, None)
+            if not notes:
+                del self._written[run.id]
+
+
+class Records:
+    """Stores seals, which spare other readers the rows of finished runs, and the history of finished periods."""
+
+    def tick(self, tick: Tick) -> None:
+        checkpoint, snapshot, dags = tick.overview.checkpoint, tick.overview.snapshot, tick.overview.graph.dags
+        seals = {run: seal for run, seal in checkpoint.new_seals.items() if len(dags[run.dag].layout.order) >= BIG_RUN}
+        ended = {
+            key[0] for key in tick.dirty if (run := snapshot.run(*key)) and not run.is_active and dags[key[0]].managed
+        }
+        history = {
+            name: spans for name in ended if (spans := snapshot.history_now(dags[name])) != snapshot.history.get(name)
+        }
+        if seals or history:
+            with writing() as session:
+                marks.write_seals(session, seals)
+                if history:
+                    marks.write_history(session, history)
+        snapshot.history |= history
+        checkpoint.new_seals.clear()

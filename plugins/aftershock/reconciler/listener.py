@@ -1,0 +1,47 @@
+"""What must happen inside the scheduler's own transaction, before it can start any task of a run.
+
+Every Airflow component imports this module, so its imports wait until they are needed.
+"""
+
+import sys
+from typing import TYPE_CHECKING
+
+from airflow.listeners import hookimpl
+
+from aftershock.core.declaration_keys import HEAD_KEY
+
+if TYPE_CHECKING:
+    from airflow.models import DagRun
+
+
+@hookimpl
+def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
+    if not dag_run.dag or HEAD_KEY not in (dag_run.dag.default_args or {}):
+        return
+    from sqlalchemy.orm import object_session
+
+    from aftershock.metadb.declarations import shared_declarations
+    from aftershock.metadb.runs import admit, hold_front
+    from aftershock.reconciler.priorities import prioritise_run
+
+    if (session := object_session(dag_run)) is None:
+        return
+    with session.begin_nested():
+        graph = shared_declarations().graph(session)
+        if (dag := graph.dags.get(dag_run.dag_id)) is None or not dag.managed:
+            return
+        if not admit(session, dag, dag_run, is_new=not dag_run.clear_number):
+            return
+        if dag_run.clear_number:
+            hold_front(session, dag, dag_run)
+    with session.begin_nested():
+        prioritise_run(dag_run, session, graph)
+
+
+@hookimpl
+def on_starting(component: object) -> None:
+    """LocalExecutor forks its workers from the scheduler, so what is imported here no task has to import again."""
+    if type(component).__name__ == "Job" and sys.argv[1:2] == ["scheduler"]:
+        from aftershock.factory.loader import warm_up
+
+        warm_up()

@@ -1,0 +1,107 @@
+"""The reconciler: each tick reads what changed, lets the core decide, and has each duty write its part."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from airflow.configuration import conf
+
+from aftershock.core.graph import Graph
+from aftershock.core.overview import Overview
+from aftershock.core.run_graph import RunKey
+from aftershock.core.steering import Moves, steer
+from aftershock.metadb import heartbeat
+from aftershock.metadb.mirror import Mirror
+from aftershock.metadb.pools import ensure_waiting_pools
+from aftershock.metadb.sessions import writing
+from aftershock.reconciler.duties import make_duties
+from aftershock.reconciler.tick import Tick
+
+log = logging.getLogger(__name__)
+_woken = threading.Event()
+
+
+def wake() -> None:
+    _woken.set()
+
+
+class Reconciler:
+    def __init__(self) -> None:
+        self.mirror = Mirror()
+        self.duties = make_duties()
+        self.interval = conf.getfloat("aftershock", "tick_seconds", fallback=0.25)
+        self._scheduling = conf.getboolean("scheduler", "use_job_schedule")
+        self._moves: dict[RunKey, Moves] = {}
+        self._graph: Graph | None = None
+        #: What a duty that failed has not yet dealt with.
+        self._owed: dict[int, set[RunKey]] = {}
+        self._job: int | None = None
+        self._beaten = 0.0
+
+    def tick(self) -> None:
+        with self.mirror.view() as overview:
+            dirty = self._steer(overview)
+            for place, duty in enumerate(self.duties):
+                due = dirty | self._owed.pop(place) if place in self._owed else dirty
+                try:
+                    duty.tick(Tick(overview, overview.now, due, self._moves, self._scheduling, self.mirror, wake))
+                except Exception:
+                    log.exception("Aftershock's %s failed, and will be tried again", type(duty).__name__)
+                    self._owed[place] = due
+        # A loop that cannot do all of its work must not look healthy for long.
+        if not self._owed and overview.now - self._beaten >= heartbeat.BEAT_EVERY:
+            with writing() as session:
+                ensure_waiting_pools(session)
+                self._job = heartbeat.beat(session, self._job)
+            self._beaten = overview.now
+
+    def run(self, stopped: threading.Event) -> None:
+        while not stopped.is_set():
+            began = time.monotonic()
+            _woken.clear()
+            try:
+                self.tick()
+            except Exception:
+                log.exception("Aftershock's reconciler failed, and will try again")
+                stopped.wait(2)
+            # Resting as long as the tick took leaves the API server at least half of its time.
+            took = time.monotonic() - began
+            stopped.wait(2 if self._owed else min(took, 2))
+            _woken.wait(max(0, self.interval - took))
+        self.close()
+
+    def close(self) -> None:
+        for duty in self.duties:
+            getattr(duty, "close", lambda: None)()
+        if self._job:
+            with suppress(Exception), writing() as session:
+                heartbeat.sign_off(session, self._job)
+
+    def _steer(self, overview: Overview) -> set[RunKey]:
+        if overview.graph is not self._graph:
+            self._moves, self._graph = {}, overview.graph
+        dirty = self.mirror.dirty | {key for key, moves in self._moves.items() if moves.expires <= overview.now}
+        for key in dirty:
+            run = overview.snapshot.run(*key)
+            if run and run.is_active and overview.graph.dags[run.dag].managed:
+                self._moves[key] = steer(overview.waits, run)
+            else:
+                self._moves.pop(key, None)
+        self.mirror.dirty = set()
+        return dirty
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """Run the reconciler in a thread for the length of the block."""
+    stopped = threading.Event()
+    thread = threading.Thread(target=Reconciler().run, args=(stopped,), name="aftershock-reconciler", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        wake()
+        thread.join(10)

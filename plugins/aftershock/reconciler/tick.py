@@ -1,0 +1,31 @@
+"""What every duty is given on each turn of the loop."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
+from typing import Protocol
+
+from aftershock.core.overview import Overview
+from aftershock.core.run_graph import RunKey
+from aftershock.core.steering import Moves
+from aftershock.metadb.mirror import Mirror
+
+
+@dataclass(frozen=True)
+class Tick:
+    overview: Overview
+    now: float
+    #: Runs for which anything may differ since the last tick. On the first, all of them.
+    dirty: Set[RunKey]
+    #: For every active run of a DAG that we made.
+    moves: Mapping[RunKey, Moves]
+    #: Whether Airflow starts new periods by itself.
+    scheduling: bool
+    mirror: Mirror
+    #: Makes the loop tick again at once. Safe to call from any thread.
+    wake: Callable[[], None]
+
+
+class Duty(Protocol):
+    """Level-triggered and idempotent: a crash, or a second copy, does no harm. One with threads has `close()`."""
+
+    def tick(self, tick: Tick) -> None: ...

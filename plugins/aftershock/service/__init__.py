@@ -1,0 +1,1 @@
+"""The answers that the commands and the API share."""

@@ -1,0 +1,114 @@
+"""The JSON documents that the commands and the API both give.
+
+`visible` is the set of DAGs that the asker may read, or None for all. Tasks of other DAGs are only counted.
+"""
+
+from collections.abc import Container, Iterable
+from functools import lru_cache
+from typing import Any
+
+from aftershock.core.calendars import Calendar
+from aftershock.core.clear_plan import ClearPlan
+from aftershock.core.graph import Graph
+from aftershock.core.model import Task
+from aftershock.core.overview import Overview
+from aftershock.core.refs import tasks_named
+from aftershock.service.deadlines import deadlines_at_risk, expected_seconds
+
+Document = dict[str, Any]
+Visible = Container[str] | None
+
+
+def task_json(graph: Graph, task: Task, **more: Any) -> Document:
+    period, start, end = _period_json(graph.dags[task.dag].calendar, task.period)
+    return {"dag": task.dag, "task": task.step, "period": period, "start": start, "end": end, **more}
+
+
+def status(overview: Overview, visible: Visible = None, only: Visible = None) -> Document:
+    """`only` narrows the lists to some DAGs without hiding the others' names from reasons."""
+    overview = overview.seen_by(visible)
+    visible = only or visible
+    graph, shown = overview.graph, _Shown(overview.graph, visible)
+
+    def with_reasons(tasks: Iterable[Task]) -> list[Document]:
+        return [task_json(graph, task, reason=overview.reason(task)) for task in shown(tasks)]
+
+    return {
+        "failed": with_reasons(overview.failed),
+        "blocked": with_reasons(overview.blocked),
+        "waiting": with_reasons(overview.waiting),
+        "stale": with_reasons(overview.checkpoint.stale),
+        "running": [task_json(graph, task) for task in shown(overview.unfinished.running)],
+        "done": overview.checkpoint.done_in(visible),
+        "hidden": shown.hidden,
+        "refused_runs": [
+            {"dag": dag, "run_id": run.run_id, "reason": reason}
+            for dag, strays in overview.snapshot.strays.items()
+            if (visible is None or dag in visible) and graph.dags[dag].managed
+            for run, reason in strays.items()
+        ],
+    }
+
+
+def impact(overview: Overview, refs: Iterable[str], visible: Visible = None) -> Document:
+    """Each task's `via` is the one before it on a shortest path from those named."""
+    overview = overview.seen_by(visible)
+    graph, shown = overview.graph, _Shown(overview.graph, visible)
+    named = tasks_named(graph, refs, visible)
+    radius = list(graph.radius(named, overview.snapshot.horizon(overview.now), bounded_by="end"))
+    previous = graph.paths(named, radius)
+
+    def described(task: Task) -> Document:
+        before = previous.get(task)
+        via = graph.name(before) if before and overview.waits.shows(before) else None
+        return task_json(graph, task, state=overview.state(task), via=via)
+
+    return {
+        "count": len(radius),
+        "tasks": list(map(described, shown(radius))),
+        "named": list(map(described, graph.in_order(named))),
+        "hidden": shown.hidden,
+        "deadlines": _at_risk(overview, named, visible),
+    }
+
+
+def clear_plan(overview: Overview, plan: ClearPlan, visible: Visible = None) -> Document:
+    graph, shown = overview.graph, _Shown(overview.graph, visible)
+
+    def listed(tasks: Iterable[Task]) -> list[Document]:
+        return [task_json(graph, task) for task in tasks if visible is None or task.dag in visible]
+
+    return {
+        "rerun": [task_json(graph, task, state=overview.state(task)) for task in shown(plan.rerun, ordered=True)],
+        "kept": plan.kept,
+        "running": listed(plan.running),
+        "protected": listed(plan.protected),
+        "behind_protected": listed(plan.behind_protected),
+        "without_run": listed(plan.without_run),
+        "hidden": shown.hidden,
+        "expected_seconds": expected_seconds(overview, plan.rerun) if plan.rerun else 0,
+        "deadlines": _at_risk(overview, plan.rerun, visible),
+        "token": plan.token,
+    }
+
+
+class _Shown:
+    def __init__(self, graph: Graph, visible: Visible) -> None:
+        self._graph, self._visible = graph, visible
+        self.hidden = 0
+
+    def __call__(self, tasks: Iterable[Task], ordered: bool = False) -> list[Task]:
+        tasks = list(tasks)
+        shown = tasks if self._visible is None else [task for task in tasks if task.dag in self._visible]
+        self.hidden += len(tasks) - len(shown)
+        return shown if ordered else self._graph.in_order(shown)
+
+
+def _at_risk(overview: Overview, tasks: Iterable[Task], visible: Visible) -> list[Any]:
+    return [each for each in deadlines_at_risk(overview, list(tasks)) if visible is None or each["dag"] in visible]
+
+
+@lru_cache(maxsize=65536)
+def _period_json(on: Calendar, period: int) -> tuple[str, str, str]:
+    span = on.period(period)
+    return span.name, span.start.isoformat(), span.end.isoformat()

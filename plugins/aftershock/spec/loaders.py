@@ -1,0 +1,27 @@
+"""Where a project is, and the Python files through which Airflow finds its pipeline files."""
+
+from pathlib import Path
+
+#: At about 0.4 ms a task, this is what one file builds and serializes well inside Airflow's default timeouts.
+TASKS_PER_LOADER = 30_000
+
+
+def project_root(path: Path) -> Path:
+    """The folder that holds `dags/`, or else the folder of the pipeline files themselves."""
+    path = path.absolute()
+    folder = path.parent if path.is_file() else path
+    return next((each.parent for each in (folder, *folder.parents[:3]) if each.name == "dags"), folder)
+
+
+def loaders_beside(loader: Path) -> list[Path]:
+    """The loader and its exact copies in the same folder, in a fixed order."""
+    source = loader.read_bytes()
+    return sorted(
+        file
+        for file in loader.parent.glob("*.py")
+        if file.stat().st_size == len(source) and file.read_bytes() == source
+    )
+
+
+def loaders_in(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("*.py") if b"load_dags(__file__" in file.read_bytes())

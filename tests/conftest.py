@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.stack import Stack
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def airflow(tmp_path_factory):
+    """One Airflow for every live test, so each test uses DAG ids of its own. It starts no run by itself."""
+    stack = Stack(tmp_path_factory.mktemp("airflow")).start()
+    yield stack
+    stack.stop()
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "airflow" in item.fixturenames:
+            item.add_marker(pytest.mark.live)
