@@ -1,17 +1,29 @@
 """Brokers on loopback: a real Redis, and a small server that speaks Pub/Sub's gRPC protocol."""
 
 import itertools
-import socket
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from types import SimpleNamespace
 
 import grpc
 import redis
 from google.protobuf.empty_pb2 import Empty
 from google.pubsub_v1 import types
 from tenacity import Retrying, stop_after_delay, wait_fixed
+
+from aftershock.events.transport import open_transport
+from tests.builders import graph
+from tests.stack import free_port
+
+
+def opener(declared, port, password=None, **extra):
+    settings = graph(f"{declared}\njobs: {{a: }}").dags["p0"].events
+    fields = {"conn_id": "c", "conn_type": "", "host": "127.0.0.1", "login": None, "schema": None}
+    connection = SimpleNamespace(**fields, port=port, password=password, extra_dejson=extra)
+    return lambda: closing(open_transport(settings, lambda _: connection))
 
 
 class RedisServer:
@@ -20,8 +32,7 @@ class RedisServer:
     PASSWORD = "loopback-only"
 
     def __init__(self, program, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"redis://:{self.PASSWORD}@127.0.0.1:{self.port}"
         self.client = redis.Redis.from_url(self.url, protocol=2)
         self._command = [program, "--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(folder)]

@@ -1,7 +1,6 @@
 """One contract, held against each broker."""
 
 import json
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -10,18 +9,11 @@ from aftershock.core.errors import AftershockError
 from aftershock.events.model import parse_event
 from aftershock.events.transport import open_transport
 from tests.builders import graph
-from tests.events.brokers import PubSubServer, RedisServer
+from tests.events.brokers import PubSubServer, RedisServer, opener
 from tests.services import require
 
 START = {"job_name": "load", "pipeline": "etl", "run_id": "r1"}
 TOPICS = "projects/p1/topics/etl", "projects/p1/topics/etl-starts"
-
-
-def opener(declared, port, password=None, **extra):
-    settings = graph(f"{declared}\njobs: {{a: }}").dags["p0"].events
-    fields = {"conn_id": "c", "conn_type": "", "host": "127.0.0.1", "login": None, "schema": None}
-    connection = SimpleNamespace(**fields, port=port, password=password, extra_dejson=extra)
-    return lambda: closing(open_transport(settings, lambda _: connection))
 
 
 @pytest.fixture

@@ -31,12 +31,11 @@ def timeout_of(dag: Dag, step: str) -> float | None:
     return (dag.layout.steps[step].external or {}).get("timeout")
 
 
-def start_jobs(graph: Graph, run: Run, steps: Sequence[str]) -> bool:
+def start_jobs(graph: Graph, run: Run, steps: Sequence[str]) -> None:
     """Start those of a run's steps that are still ready. Their messages are stored in the same transaction."""
     started = _start(graph.dags[run.dag], run, steps)
     for step, run_id in started.items():
         log.info("Job started: task=%s run_id=%s", graph.name(Task(run.dag, step, run.period)), run_id)
-    return bool(started)
 
 
 @retrying

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance, clear_task_instances
-from airflow.models.xcom import XComModelV2
+from airflow.models.xcom import XComModel, XComModelV2
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -167,7 +167,7 @@ class Job:
         self._session.flush()
 
     def _store(self, key: str, value: Mapping[str, Any]) -> None:
-        XComModelV2.set_for_attempt(
+        XComModel.set_for_attempt(
             task_instance_id=self._row.id, key=key, value=dict(value), serialize=False, session=self._session
         )
 

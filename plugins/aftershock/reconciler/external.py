@@ -6,10 +6,10 @@ from typing import Any
 from aftershock.core.graph import Graph
 from aftershock.core.model import Dag, Layout, Task
 from aftershock.core.snapshot import Attempt, Run
+from aftershock.core.steering import Moves
 from aftershock.events.channel import Channel
 from aftershock.events.lifecycle import STARTABLE, prerequisites, start_jobs, time_out_jobs, timeout_of
 from aftershock.events.transport import broker_of
-from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.pools import ensure_pool
 from aftershock.metadb.sessions import writing
 from aftershock.reconciler.tick import Tick
@@ -25,30 +25,43 @@ class ExternalJobs:
         #: The external steps of each DAG that has any.
         self._steps: dict[str, list[str]] = {}
         self._channels: dict[Any, Channel] = {}
-        #: The channels' own, so that they never hold up a tick. It stays empty until a job reports unasked.
-        self._mirror = Mirror()
 
     def tick(self, tick: Tick) -> None:
         graph = tick.overview.graph
         if graph is not self._graph:
             self._take_in(graph, tick)
+        faults = []
         for (dag_id, _), moves in tick.moves.items():
-            if dag_id not in self._steps:
-                continue
-            dag, run = graph.dags[dag_id], moves.run
-            channel = self._channels.get(broker_of(dag.events))
-            attempts = tick.overview.snapshot.attempts(run)
-            ready = [step for step in self._ready(tick, dag, run, attempts) if step not in moves.hold]
-            if ready and start_jobs(graph, run, ready) and channel:
-                channel.notify_of_starts()
-            if overdue := list(self._overdue(dag, attempts, _heard_until(channel, tick.now))):
-                time_out_jobs(graph, run, overdue)
+            if dag_id in self._steps:
+                try:
+                    self._attend(tick, graph.dags[dag_id], moves)
+                except Exception as fault:
+                    # One run that cannot be served must not hold up the others.
+                    faults.append(fault)
+        if faults:
+            raise faults[0]
 
     def close(self) -> None:
         for wait in (0, 2):
             for channel in self._channels.values():
                 channel.close(wait)
         self._channels, self._graph = {}, None
+
+    def _attend(self, tick: Tick, dag: Dag, moves: Moves) -> None:
+        graph, run = tick.overview.graph, moves.run
+        channel = self._channels.get(broker_of(dag.events))
+        attempts = tick.overview.snapshot.attempts(run)
+        # Only a change, or the clock making a period due, can make a step ready. Both make its run dirty.
+        is_dirty = (dag.id, run.period) in tick.dirty
+        ready = [step for step in self._ready(tick, dag, run, attempts) if step not in moves.hold] if is_dirty else []
+        if ready:
+            start_jobs(graph, run, ready)
+            # Whatever was not started after all is looked at again.
+            tick.mirror.distrust([run])
+            if channel:
+                channel.notify_of_starts()
+        if overdue := list(self._overdue(dag, attempts, _heard_until(channel, tick.now))):
+            time_out_jobs(graph, run, overdue)
 
     def _ready(self, tick: Tick, dag: Dag, run: Run, attempts: dict[str, Attempt]) -> Iterator[str]:
         for step in self._steps[dag.id] if run.state == "running" else ():
@@ -81,7 +94,7 @@ class ExternalJobs:
         for channel in self._channels.values():
             channel.follow(graph)
         for broker in wanted - self._channels.keys():
-            self._channels[broker] = Channel(dict(broker), graph, self._mirror, tick.wake)
+            self._channels[broker] = Channel(dict(broker), graph, tick.mirror, tick.wake)
         self._graph, self._steps = graph, steps
 
 
