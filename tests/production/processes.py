@@ -1,0 +1,42 @@
+"""A server as a plain process that can be killed outright and started again."""
+
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+class Process:
+    def __init__(self, command, log, **options):
+        self.log = Path(log)
+        self._command, self._options = command, options
+        self._popen = None
+
+    @property
+    def is_running(self):
+        return self._popen is not None and self._popen.poll() is None
+
+    def start(self):
+        with self.log.open("a") as log:
+            self._popen = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._options
+            )
+
+    def kill(self):
+        """SIGKILL it and everything under it. All are frozen first, so that none can report the others' death."""
+        if not self.is_running:
+            return
+        top, frozen = psutil.Process(self._popen.pid), set()
+        while more := {top, *top.children(recursive=True)} - frozen:
+            for each in more:
+                with suppress(psutil.NoSuchProcess):
+                    each.suspend()
+            frozen |= more
+        for each in frozen:
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+        self._popen.wait()
+
+    def tail(self, lines=30):
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:])
