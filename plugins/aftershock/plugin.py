@@ -7,7 +7,7 @@ from airflow.plugins_manager import AirflowPlugin
 from aftershock.factory.timetable import PeriodTimetable
 from aftershock.metadb.version import require_supported_airflow
 from aftershock.metadb.weight_rule import KeepDeadlineWeight
-from aftershock.reconciler import listener
+from aftershock.reconciler.listener import LISTENERS
 from aftershock.web.registration import FASTAPI_APPS, REACT_APPS, UI_ACTIONS
 
 
@@ -15,7 +15,7 @@ class AftershockPlugin(AirflowPlugin):
     name = "aftershock"
     timetables = [PeriodTimetable]
     priority_weight_strategies = [KeepDeadlineWeight]
-    listeners = [listener]
+    listeners = LISTENERS
     fastapi_apps = FASTAPI_APPS
     react_apps = REACT_APPS
     ui_actions = UI_ACTIONS

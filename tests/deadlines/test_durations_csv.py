@@ -41,7 +41,7 @@ def test_rows_that_match_nothing_are_named():
     assert unused == [
         "d.csv:3: 'p' has no step 'aa'. Did you mean 'a'?",
         "d.csv:4: Unknown DAG 'q'.",
-        "d.csv:5: The row for p.b has no seconds.",
+        "d.csv:5: The row for 'b' of p has no seconds.",
     ]
 
 

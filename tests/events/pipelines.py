@@ -43,9 +43,9 @@ class Pipeline:
             lambda: self.state(job, day) == state, lambda: f"{job} {state}: {self.airflow.states(self.dag)}", 120
         )
 
-    def tries(self, job):
+    def tries(self, job, since="start_date"):
         """(state, start, end) of each try, in Unix time."""
-        times = ", ".join(f"(julianday({column}) - 2440587.5) * 86400" for column in ("start_date", "end_date"))
+        times = ", ".join(f"(julianday({column}) - 2440587.5) * 86400" for column in (since, "end_date"))
         query = f"select state, {times} from task_instance where dag_id = ? and task_id = ? order by run_id, try_number"
         return self.airflow.sql(query, self.dag, job)
 

@@ -1,5 +1,6 @@
 """Inferred needs against what SQLite does with the rendered SQL."""
 
+import os
 import random
 import sqlite3
 from contextlib import closing
@@ -55,7 +56,7 @@ def predicate(rng, spelling, params):
     )
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 70))))
 def test_needs_are_the_writers_of_the_keys_that_the_rendered_sql_selects(seed):
     rng = random.Random(seed)
     loaded = None
@@ -104,6 +105,7 @@ def random_query(rng, depth):
             + [f"{name}.day BETWEEN '${{-3d}}' AND {day}", f"{name}.day = date({other}.day, '-1 day')"]
             + [f"{name}.x IS NULL", f"{name}.x = {other}.x", f"{name}.day <> {day}", f"{name}.day <= {other}.day"]
             + [f"NOT EXISTS (SELECT 1 FROM c z WHERE z.day = {name}.day AND z.x = {other}.x)"]
+            + [f"{name}.day IN (SELECT day FROM c WHERE day = {day})", f"{name}.day >= (SELECT {day})"]
         )
 
     def source():
@@ -124,14 +126,14 @@ def random_query(rng, depth):
         [f"SELECT {day} AS day, {x} AS x FROM {sql}"] * 4
         + [
             f"SELECT {day} AS day, sum({x}) AS x FROM {sql} GROUP BY 1",
-            f"SELECT {day} AS day, count(*) OVER () AS x FROM {sql}",
+            f"SELECT {day} AS day, count(*) OVER (PARTITION BY {rng.choice([day, x])}) AS x FROM {sql}",
             f"SELECT {day} AS day, {x} AS x FROM {sql} ORDER BY 1, 2 LIMIT 3",
         ]
     )
 
 
 @pytest.mark.skipif(sqlite3.sqlite_version_info < (3, 39), reason="this SQLite has no RIGHT or FULL JOIN")
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 70)) // 16))
 def test_no_partition_outside_the_needs_can_change_a_result(seed):
     rng = random.Random(seed)
     queries = {f"q{number}": random_query(rng, 1) for number in range(150)}

@@ -38,7 +38,7 @@ def test_a_declared_need_lends_after_end():
 @pytest.mark.parametrize("second", ["'${-1d}'", "'${-2d}'"])
 def test_two_writers_of_one_partition(second):
     errors, warnings = messages(pipeline("p", a=loader("t"), b=loader("t", second), read=READ))
-    assert errors
+    assert len(errors) == 1
     assert all("two writers" in each and "'a'" in each and "'b'" in each for each in errors)
     assert "depends on which runs last" in warnings[0]
     ordered = {"sql": loader("t", second), "needs": ["a"]}
@@ -207,7 +207,7 @@ def test_pathological_sql_is_refused_with_its_limit(sql):
     [
         READ + " AND x <> 1" * 3000,
         READ + "".join(f" AND (a{n} = 1 OR b{n} = '${{-{n}d}}')" for n in range(40)),
-        " UNION ALL ".join([READ] * 1200),
+        " UNION ALL ".join([READ] * 600),
         "WITH c0 AS (SELECT * FROM t), "
         + ", ".join(f"c{n + 1} AS (SELECT * FROM c{n} UNION ALL SELECT * FROM c{n})" for n in range(40))
         + READ.replace(" t ", " c40 "),

@@ -57,7 +57,7 @@ def project(args: Namespace, about: list[str] | None = None) -> "Project":
 
 
 def start_over() -> NoReturn:
-    """Under `airflow aftershock`, Airflow has read its settings before we could choose them. Become plain `aftershock`."""
+    """Become plain `aftershock`: under `airflow aftershock`, Airflow read its settings before we could choose."""
     words = sys.argv[sys.argv.index("aftershock", 1) + 1 :]
     os.execv(sys.executable, [sys.executable, "-m", "aftershock", *words])
 

@@ -1,19 +1,18 @@
 """What `plan` and `simulate` share: the period, and where durations come from."""
 
 import argparse
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aftershock.cli.context import open_mirror, project
-from aftershock.service.answers import task_json
-
+from aftershock.cli.output import note
 from aftershock.core.deadlines.estimates import Capacity, Estimates
 from aftershock.core.deadlines.work import Work, WorkRun
 from aftershock.core.errors import AftershockError
 from aftershock.core.graph import Graph
 from aftershock.core.model import Dag
+from aftershock.service.answers import task_json
 from aftershock.spec.durations_csv import read_durations
 from aftershock.spec.problems import PlacedError
 
@@ -86,7 +85,7 @@ def _from_csv(path: Path, graph: Graph) -> Estimates:
     except PlacedError as error:
         raise AftershockError(f"{error.place}: {error}") from None
     for warning in unused[:5]:
-        print(f"warning: {warning}", file=sys.stderr)
+        note(f"warning: {warning}")
     if len(unused) > 5:
-        print(f"warning: {len(unused) - 5} more rows of {path} were not used.", file=sys.stderr)
+        note(f"warning: {len(unused) - 5} more rows of {path} were not used.")
     return estimates

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from aftershock.cli.output import count, listing, ref_of
+from aftershock.cli.output import listing, ref_of
 
 _SHOWN = 12
 
@@ -29,7 +29,7 @@ def trouble_lines(document: dict[str, Any]) -> list[str]:
     if failed:
         lines += [
             "",
-            f"Once the cause is mended, `aftershock clear --failed` reruns {count(len(failed), 'failed task')} and what follows.",
+            "Once the cause is mended, `aftershock clear --failed` reruns what failed and what follows from it.",
         ]
     if document["stale"]:
         lines += [
@@ -39,6 +39,16 @@ def trouble_lines(document: dict[str, Any]) -> list[str]:
     return lines
 
 
-def deadline_lines(document: dict[str, Any]) -> list[str]:
-    rows = [(f"{each['dag']}@{each['period']}", f"due {each['deadline']}") for each in document["deadlines"]]
-    return ["", "Deadlines at risk:", *listing(rows, _SHOWN)] if rows else []
+def caution_lines(document: dict[str, Any]) -> list[str]:
+    """From the `unknown` and `deadlines` lists of an impact or a clear plan."""
+    unknown = [(".".join(filter(None, (each["dag"], each["task"]))), each["reason"]) for each in document["unknown"]]
+    deadlines = [
+        (
+            f"{each['dag']}@{each['period']}",
+            f"due {each['deadline']}",
+            "can still be met" if each["on_time"] else "late",
+        )
+        for each in document["deadlines"]
+    ]
+    sections = ("These may follow too, but their edges cannot be known:", unknown), ("Deadlines at risk:", deadlines)
+    return [line for heading, rows in sections if rows for line in ("", heading, *listing(rows, _SHOWN))]

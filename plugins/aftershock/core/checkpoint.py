@@ -8,6 +8,7 @@ matches, the run's task rows are never read.
 
 from collections.abc import Container, Iterable, Iterator
 from hashlib import blake2b
+from math import inf
 from typing import NamedTuple
 
 from aftershock.core.model import Task
@@ -16,6 +17,7 @@ from aftershock.core.snapshot import Attempt, Run, Snapshot
 
 #: Dates come from the clocks of different hosts. Closer than this, the order of the audit log decides.
 CLOCK_SKEW = 300
+_BATCH = 400_000
 
 
 class Staleness(NamedTuple):
@@ -69,29 +71,54 @@ class Checkpoint:
         if not dirty:
             return dirty
         dirty.update([reader for key in dirty for reader in self.run_graph.readers(*key)])
-        stamps = {}
-        for key in dirty:
-            self._direct.pop(key, None)
-            self._successes.pop(key, None)
-            if run := self.snapshot.run(*key):
-                stamp = self._stamp(run) if run.state == "success" else None
-                run.settled = stamp is not None and stamp == run.seal
-                if run.settled:
-                    self._successes[key] = len(self.graph.dags[run.dag].steps_in(run.period))
-                else:
-                    stamps[run] = stamp
-        self.snapshot.load(stamps)
-        self._judge([read for run in stamps for read in self._doubtful_reads(run)])
-        for run, stamp in stamps.items():
-            if stamp and self._is_complete(run):
-                run.seal, run.settled, self.new_seals[run] = stamp, True, stamp
-        for run in stamps:
-            if run.settled:
-                run.attempts = None
+        doubtful = [run for key in dirty if (run := self._settle(key))]
+        # In batches, oldest first, so that a first look at years of runs never holds all of their rows.
+        doubtful.sort(key=lambda run: run.logical_date or 0)
+        batch, size = [], 0
+        for run in doubtful:
+            batch.append(run)
+            size += len(self.graph.dags[run.dag].layout.order)
+            if size > _BATCH or run is doubtful[-1]:
+                self._examine(batch)
+                batch, size = [], 0
         before, self.stale = self.stale, self._spread()
         for key in {(task.dag, task.period) for task in before.keys() ^ self.stale.keys()}:
             dirty.update([key, *self.run_graph.readers(*key)])
         return dirty
+
+    def _settle(self, key: RunKey) -> Run | None:
+        """Forget what was known of a run. Returns it if its rows have to be looked at."""
+        self._direct.pop(key, None)
+        self._successes.pop(key, None)
+        if (run := self.snapshot.run(*key)) is None:
+            return None
+        dag = self.graph.dags[run.dag]
+        if dag.managed:
+            run.settled = run.state == "success" and run.seal is not None and run.seal == self._stamp(run)
+        else:
+            # Nothing stores seals for these. A run that nobody has touched, on inputs that nobody has, is fresh.
+            inputs = filter(None, (self.snapshot.run(*other) for other in self.run_graph.inputs(*key)))
+            run.settled = all(
+                each.state == "success"
+                and not (each.clears or each.unfinished)
+                and (each.queued or 0) <= (run.ended or 0)
+                for each in (run, *inputs)
+            )
+        if run.settled:
+            self._successes[key] = len(dag.steps_in(run.period))
+        return None if run.settled else run
+
+    def _examine(self, runs: list[Run]) -> None:
+        self.snapshot.load(runs)
+        reads = [read for run in runs for read in self._doubtful_reads(run)]
+        self._judge(reads)
+        for run in runs:
+            if run.state == "success" and self._is_complete(run):
+                run.seal = self.new_seals[run] = self._stamp(run)
+                run.settled = True
+        for run in {*runs, *(read.input_run for read in reads)}:
+            if run.settled:
+                run.attempts = None
 
     def _stamp(self, run: Run) -> str:
         facts: list[object] = []
@@ -139,6 +166,12 @@ class Checkpoint:
             if theirs is None or _came_first(theirs, began):
                 continue
             ended = theirs.ended or 0
+            if self.graph.node(read.input_run.dag, read.input_step).step.scaffold:
+                continue
+            if self.graph.node(read.run.dag, read.step).step.tolerant:
+                if read.input_run.clears and theirs.tries > 1 and (theirs.started or inf) > began:
+                    self._mark(read, theirs.started or read.input_run.queued or 0)
+                continue
             if theirs.state == "skipped" and ended <= began:
                 continue
             if theirs.state != "success":

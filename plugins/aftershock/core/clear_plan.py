@@ -1,6 +1,6 @@
 """The least rerun that makes everything right again."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
@@ -9,7 +9,7 @@ from aftershock.core.graph import Node
 from aftershock.core.model import Task
 from aftershock.core.overview import Overview
 from aftershock.core.refs import tasks_named
-from aftershock.core.snapshot import NOT_STARTED
+from aftershock.core.snapshot import NOT_STARTED, Run
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,18 @@ def plan_clear_of(overview: Overview, named: Iterable[Task], force: bool = False
         return {period for period in periods if not is_spared(Task(node.dag.id, node.step.name, period))}
 
     def has_run(task: Task) -> bool:
-        return task.period in snapshot.runs[task.dag]
+        exists = task.period in snapshot.runs[task.dag]
+        return exists and (graph.dags[task.dag].managed or snapshot.attempt(task) is not None)
 
     named = set(named)
     roots = [task for task in named if has_run(task) and not is_spared(task)]
     named_protected = set(protected)
     horizon = snapshot.horizon(overview.now)
     rerun = {*roots, *filter(has_run, graph.radius(roots, horizon, passable=passable))}
+    by_hand = [task for task in rerun if not graph.dags[task.dag].managed]
+    rerun.update(
+        filter(has_run, (task._replace(step=step) for task in by_hand for step in graph.node(*task[:2]).step.brings))
+    )
     behind = set(filter(has_run, graph.radius(protected, horizon))) - rerun - protected if protected else set()
     spoiled = set(graph.radius(roots, horizon)) if named_protected else protected | behind
     attempts = {task: snapshot.attempt(task) for task in rerun | spoiled}
@@ -91,6 +96,26 @@ def plan_clear_of(overview: Overview, named: Iterable[Task], force: bool = False
         behind_protected=tuple(graph.in_order(behind)),
         without_run=tuple(graph.in_order(task for task in named if not has_run(task))),
     )
+
+
+def task_ids(overview: Overview, rerun: Collection[Task]) -> dict[Run, set[str]]:
+    """The task ids to clear in each run: the steps, and the sensors that must wait again."""
+    graph, snapshot, cleared = overview.graph, overview.snapshot, set(rerun)
+
+    def is_still_met(sensor: Task) -> bool:
+        """A stock sensor takes a worker to run again, and would hang on an input whose run has been cleaned away."""
+        attempt, inputs = snapshot.attempt(sensor), graph.needs(sensor)
+        unmet = (each for each in inputs if snapshot.attempt(each) and not overview.checkpoint.holds(each))
+        return attempt is None or (attempt.state == "success" and cleared.isdisjoint(inputs) and not any(unmet))
+
+    wanted: dict[Run, set[str]] = {}
+    for task in rerun:
+        dag = graph.dags[task.dag]
+        sensors = [
+            name for name in dag.layout.sensors(task.step) if dag.managed or not is_still_met(task._replace(step=name))
+        ]
+        wanted.setdefault(snapshot.runs[task.dag][task.period], set()).update((task.step, *sensors))
+    return wanted
 
 
 def mending_plan(overview: Overview, inputs: Iterable[Task]) -> ClearPlan:

@@ -43,16 +43,20 @@ def encode(dag: Dag) -> dict[str, str]:
 def decode(dag_id: str, head_text: str, steps_text: Callable[[], str], layouts: dict[str, Layout]) -> Dag:
     """Rebuild a DAG. `steps_text` is called only if `layouts`, which is kept up to date, lacks its steps."""
     head = json.loads(head_text)
-    if (stored := head.pop("format")) > FORMAT:
-        raise AftershockError(
-            f"DAG '{dag_id}' was written by a newer Aftershock (format {stored}; this one reads up to {FORMAT}). "
-            "Install the same version on every Airflow component."
-        )
+    check_format(dag_id, head.pop("format"))
     on = calendar(head.pop("period"), head.pop("zone"))
     key = f"{head.pop('steps')} {on!r}"
     if key not in layouts:
         layouts[key] = Layout(_decode_step(step, on.index) for step in json.loads(steps_text()))
     return Dag(id=dag_id, calendar=on, layout=layouts[key], **_restore(head, on.index))
+
+
+def check_format(dag_id: str, stored: int) -> None:
+    if stored > FORMAT:
+        raise AftershockError(
+            f"DAG '{dag_id}' was written by a newer Aftershock (format {stored}; this one reads up to {FORMAT}). "
+            "Install the same version on every Airflow component."
+        )
 
 
 @lru_cache(maxsize=512)
@@ -63,13 +67,13 @@ def _encode_steps(layout: Layout, start_of: Callable[[int], int]) -> tuple[str, 
         if step.first is not None:
             stored["first"] = start_of(step.first)
         if step.needs:
-            stored["needs"] = [_encode_need(need) for need in step.needs]
+            stored["needs"] = [encode_need(need) for need in step.needs]
         steps.append(stored)
     text = _dump(steps)
     return text, blake2b(text.encode(), digest_size=12).hexdigest()
 
 
-def _encode_need(need: Need) -> str | dict[str, Any]:
+def encode_need(need: Need) -> str | dict[str, Any]:
     stored = _changed(need)
     if "rule" in stored:
         stored["rule"] = [need.rule.kind, *need.rule.arguments()]
@@ -77,11 +81,11 @@ def _encode_need(need: Need) -> str | dict[str, Any]:
 
 
 def _decode_step(stored: dict[str, Any], index: Callable[[float], int]) -> Step:
-    needs = tuple(map(_decode_need, stored.pop("needs", ())))
-    return Step(needs=needs, **_restore(stored, index))
+    needs = tuple(map(decode_need, stored.pop("needs", ())))
+    return Step(needs=needs, outlets=tuple(stored.pop("outlets", ())), **_restore(stored, index))
 
 
-def _decode_need(stored: str | dict[str, Any]) -> Need:
+def decode_need(stored: str | dict[str, Any]) -> Need:
     if isinstance(stored, str):
         return Need(stored)
     kind, *arguments = stored.pop("rule", [SAME_PERIOD.kind])

@@ -2,3 +2,5 @@
 
 HEAD_KEY = "aftershock"
 STEPS_KEY = "aftershock_steps"
+#: For a hand-written DAG.
+RECORD_KEY = "aftershock_record"

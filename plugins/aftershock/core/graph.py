@@ -104,8 +104,10 @@ class Graph:
         """The DAGs that a need on `pipeline` means: my tenant's if both have tenants, else all of them."""
         if pipeline is None:
             return [dag]
+        if pipeline in self.dags:
+            return [self.dags[pipeline]]
         tenants = self.pipelines.get(pipeline, {})
-        if dag.tenant is None or None in tenants:
+        if dag.tenant is None:
             return list(tenants.values())
         return [tenants[dag.tenant]] if dag.tenant in tenants else []
 
@@ -137,8 +139,11 @@ class Graph:
                     continue
                 periods, waived = rule.inputs(period), ()
                 stop = upstream.last + 1 if own.waive_after_end else _OPEN
-                if periods.start < upstream.first or periods.stop > stop:
-                    periods, waived = _clip(periods, upstream.first, stop)  # type: ignore[assignment]
+                first = upstream.first
+                if node.dag.managed and not upstream.dag.managed:
+                    first = getattr(upstream.dag.calendar, "first", None) or first
+                if periods.start < first or periods.stop > stop:
+                    periods, waived = _clip(periods, first, stop)  # type: ignore[assignment]
                 if not upstream.step.skipped:
                     found.append(Input(need, upstream.dag, upstream.step.name, periods, waived))
                     continue
@@ -175,7 +180,8 @@ class Graph:
         if node.readers is None:
             dag, name = node.dag, node.step.name
             pairs = [(dag, step, need) for step, need in dag.layout.readers.get((None, name), ())]
-            for readers, step, need in self._outer_readers.get((dag.pipeline, name), ()):
+            outer = (each for key in {dag.pipeline, dag.id} for each in self._outer_readers.get((key, name), ()))
+            for readers, step, need in outer:
                 if dag.tenant is None or None in readers:
                     pairs += [(reader, step, need) for reader in readers.values()]
                 elif dag.tenant in readers:
@@ -313,7 +319,9 @@ class Graph:
         for group in self.groups:
             dag = next(iter(group.values()))
             for (pipeline, _), pairs in dag.layout.readers.items():
-                upstream = dag if pipeline is None else next(iter(self.pipelines.get(pipeline, {}).values()), dag)
+                upstream = next(iter(self.upstream_dags(dag, pipeline)), None)
+                if upstream is None:
+                    continue
                 for step, need in pairs:
                     reach = link(need.rule, dag.calendar, upstream.calendar).lookahead
                     if reach > reaches.get((dag.pipeline, step.name), 0):

@@ -8,10 +8,9 @@ from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
 from aftershock.core.calendars import Calendar
-from aftershock.core.needs import SAME_PERIOD, Need, Offset
+from aftershock.core.needs import Need
 
 OnStale = Literal["wait", "rerun", "proceed"]
-_OWN_PERIOD = (SAME_PERIOD, Offset(0))
 SENSOR_SUFFIX = ".wait"
 ARRIVAL_SUFFIX = ".arrival"
 
@@ -31,6 +30,18 @@ class Deadline(NamedTuple):
     time_of_day: bool
 
 
+class UnknownEdge(NamedTuple):
+    """Something in `dag` (the task `step`, if known) follows from elsewhere, but nobody can say from which run."""
+
+    dag: str
+    step: str | None
+    why: str
+    #: Where it leads from, as far as that is known.
+    source: str | None = None
+    source_steps: tuple[str, ...] = ()
+    assets: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Step:
     name: str
@@ -46,10 +57,21 @@ class Step:
     pool_slots: int = 1
     #: Whether it has a `wait_for`.
     awaits_data: bool = False
-    #: A tenant dropped it. It has no tasks, and a need on it passes to its own needs.
+    #: A tenant dropped it, or it is a stock sensor. It has no tasks, and a need on it passes to its own needs.
     skipped: bool = False
     #: For a step that runs elsewhere and reports by event: its timeout and retry policy.
     external: Mapping[str, Any] | None = field(default=None, hash=False)
+    #: The assets that it updates.
+    outlets: tuple[str, ...] = ()
+
+    # The rest describe tasks of hand-written DAGs.
+    #: One of our own sensors, which the reconciler finishes.
+    parked: bool = False
+    #: It may start while an input has failed or is still running, so only a new try of one makes it stale.
+    tolerant: bool = False
+    #: A setup or teardown, whose rerun changes no result; and those that a clear of this task takes along.
+    scaffold: bool = False
+    brings: tuple[str, ...] = ()
 
 
 class Layout:
@@ -89,6 +111,10 @@ class Layout:
             for step in self.steps.values()
         ]
         return blake2b(repr(shape).encode(), digest_size=12).hexdigest()
+
+    @cached_property
+    def has_parked_steps(self) -> bool:
+        return any(step.parked for step in self.steps.values())
 
     @cached_property
     def has_late_steps(self) -> bool:
@@ -134,9 +160,8 @@ class Layout:
             before: dict[str, None] = {}
             needs, passed = list(step.needs), set()
             for need in needs:
-                target = self.steps.get(need.step) if need.pipeline is None else None
-                plain = need.rule in _OWN_PERIOD and not need.order_only and need.timeout is None
-                if target is None or not plain or target.first is not None:
+                target = self.steps.get(need.step) if need.is_own_run else None
+                if target is None or need.order_only or need.timeout or target.first is not None:
                     sensed.add(step.name)
                 elif not target.skipped:
                     before[target.name] = None
@@ -172,6 +197,7 @@ class Dag:
     alerts: Mapping[str, Any] = field(default_factory=dict)
     #: False for a hand-written DAG, which is read and cleared but never steered.
     managed: bool = True
+    unknown: tuple[UnknownEdge, ...] = ()
 
     def due(self, period: int) -> float:
         """When the period's run may start."""

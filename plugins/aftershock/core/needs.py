@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, ClassVar, Self
 
 from aftershock.core.calendars import HOUR, Calendar, sample_periods
@@ -168,6 +168,10 @@ class Need:
     table: str = field(default="", compare=False)
 
     @property
+    def is_own_run(self) -> bool:
+        return self.pipeline is None and (self.rule is SAME_PERIOD or self.rule in (SAME_PERIOD, Offset(0)))
+
+    @property
     def target(self) -> str:
         return f"{self.pipeline}.{self.step}" if self.pipeline else self.step
 
@@ -222,6 +226,8 @@ class Link:
 
     def _search_readers(self, upstream: int) -> Sequence[int]:
         near = self.mine.index(self.theirs.start(upstream))
+        if self.theirs.index(self.theirs.start(upstream)) != upstream:
+            return ()  # A hand-written DAG's run that is off its schedule stands for no period.
         first = first_where(lambda period: self._bounds(period)[1] > upstream, near)
         stop = first_where(lambda period: self._bounds(period)[0] > upstream, first)
         readers = range(first, stop)
@@ -230,9 +236,11 @@ class Link:
         return readers
 
 
-@cache
+@lru_cache(maxsize=16384)
 def link(rule: Rule, mine: Calendar, theirs: Calendar) -> Link:
-    return Link(rule, mine, theirs)
+    """A calendar whose periods are not all in order has links of its own."""
+    own: Callable[[Rule, Calendar], Link] | None = getattr(mine, "link_to", None)
+    return own(rule, theirs) if own else Link(rule, mine, theirs)
 
 
 def first_where(holds: Callable[[int], bool], near: int) -> int:

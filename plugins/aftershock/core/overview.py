@@ -40,6 +40,8 @@ class Overview:
             return "stale" if task in self.checkpoint.stale else "done"
         if attempt and attempt.is_live:
             return "running"
+        if self._was_passed_over(task):
+            return "done"
         if task in self.failed:
             return "failed"
         return "blocked" if task in self.blocked else "waiting"
@@ -57,7 +59,7 @@ class Overview:
             case "waiting":
                 obstacles = self.waits.obstacles(task)
                 return self.waits.explain(task, obstacles) if obstacles else self._why_not_started(task)
-        return ""
+        return "Its DAG skipped it." if self._was_passed_over(task) else ""
 
     def trail(self, task: Task) -> list[Task]:
         """What a task is waiting for, then what that is waiting for, and so on to the root cause."""
@@ -75,10 +77,9 @@ class Overview:
         found: dict[Task, None] = {}
         for run in self.unsettled_runs:
             if any(state == "failed" for state, _ in run.unfinished):
-                steps = self.graph.dags[run.dag].layout.steps
                 for name, attempt in self.snapshot.attempts(run).items():
-                    if attempt.state == "failed":
-                        task = Task(run.dag, name if name in steps else name.rpartition(".")[0], run.period)
+                    if attempt.state in ("failed", "upstream_failed", None):
+                        task = Task(run.dag, name, run.period)
                         if self.graph.has(task) and self.waits.has_failed(task):
                             found[task] = None
         return dict.fromkeys(self.graph.in_order(found))
@@ -106,8 +107,10 @@ class Overview:
                 attempt = attempts.get(step)
                 if attempt and attempt.is_live:
                     running.append(Task(run.dag, step, run.period))
-                elif attempt.state != "success" if attempt else True:
-                    not_run.append(Task(run.dag, step, run.period))
+                elif not (attempt and attempt.state == "success"):
+                    task = Task(run.dag, step, run.period)
+                    if dag.managed or not self._was_passed_over(task):
+                        not_run.append(task)
         for dag_id, periods in self._missing.items():
             dag = self.graph.dags[dag_id]
             not_run += [Task(dag_id, step, period) for period in periods for step in dag.steps_in(period)]
@@ -119,7 +122,7 @@ class Overview:
 
     def periods(self, dag_id: str) -> list[int]:
         """The periods of a DAG that have a run or are owed one."""
-        return sorted({*self.snapshot.runs[dag_id], *self._missing[dag_id]})
+        return sorted({*self.snapshot.runs[dag_id], *self._missing[dag_id]}, key=self.graph.dags[dag_id].calendar.start)
 
     @cached_property
     def _missing(self) -> dict[str, set[int]]:
@@ -129,7 +132,17 @@ class Overview:
         if self.snapshot.run(task.dag, task.period) is None:
             return task.period in self._missing[task.dag]
         attempt = self.snapshot.attempt(task)
-        return attempt is None or not (attempt.state == "success" or attempt.is_live)
+        if self.graph.node(task.dag, task.step).step.tolerant:
+            return attempt is not None and attempt.state == "upstream_failed"
+        return not (attempt and (attempt.state == "success" or attempt.is_live)) and not self._was_passed_over(task)
+
+    def _was_passed_over(self, task: Task) -> bool:
+        """In a hand-written DAG, a branch that was not taken, or a task newer than its finished run, is no gap."""
+        run = self.snapshot.run(task.dag, task.period)
+        if run is None or self.graph.dags[task.dag].managed:
+            return False
+        attempt = self.snapshot.attempt(task)
+        return attempt.state == "skipped" if attempt else not run.is_active
 
     def _next_on_trail(self, task: Task) -> Task | None:
         state = self.state(task)

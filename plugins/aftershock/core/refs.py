@@ -1,11 +1,13 @@
 """Reading `dag.step@period` references."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 
+from aftershock.core.calendars import EvenCalendar
 from aftershock.core.errors import AftershockError, did_you_mean
 from aftershock.core.graph import Graph
 from aftershock.core.model import Dag, Task
 from aftershock.core.period_names import periods_named
+from aftershock.core.run_calendar import RunCalendar
 
 MAX_NAMED = 1_000_000
 
@@ -68,7 +70,20 @@ def _split(graph: Graph, name: str) -> tuple[list[Dag], str]:
     raise AftershockError(f"'{dag_name}' has no step '{step}'.{did_you_mean(step, steps)}")
 
 
-def _periods(dag: Dag, when: str, ref: str) -> range:
+def _runs(on: RunCalendar, when: str) -> list[int]:
+    """For a hand-written DAG: its runs in the span that `when` names, else the periods of its schedule."""
+    seconds = EvenCalendar("second", on.zone, 1)
+    span = periods_named(when, seconds)
+    off_grid = on.off_grid_within(span.start, span.stop)
+    on_grid = periods_named(when, on.grid)
+    if off_grid and len(span) == 1:
+        return off_grid
+    return [period for period in on_grid[:MAX_NAMED] if period in on.runs or not off_grid] + off_grid
+
+
+def _periods(dag: Dag, when: str, ref: str) -> Sequence[int]:
+    if isinstance(dag.calendar, RunCalendar):
+        return _runs(dag.calendar, when)
     periods = periods_named(when, dag.calendar)
     start = periods.start if dag.first is None else max(periods.start, dag.first)
     stop = periods.stop if dag.last is None else min(periods.stop, dag.last + 1)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from aftershock.core.graph import Graph
 from aftershock.core.model import Dag, Task
+from aftershock.core.run_calendar import RunCalendar
 
 #: Pools with no slots. Sensors and held steps sit in the first; steps that nobody asked for yet, in the second.
 PARKING_POOL = "aftershock_waiting"
@@ -32,6 +33,20 @@ class Attempt(NamedTuple):
         return self.state not in NOT_STARTED and self.state not in FINISHED
 
 
+def merged(one: Attempt, other: Attempt) -> Attempt:
+    """The copies of a mapped task count as one, which has got as far as the least fortunate of them."""
+    worst = min(
+        one,
+        other,
+        key=lambda each: (not each.is_live, each.state != "failed", each.state in _GOOD, each.state == "skipped"),
+    )
+    started = min(filter(None, (one.started, other.started)), default=None)
+    return worst._replace(
+        started=started, ended=max(one.ended or 0, other.ended or 0) or None, tries=max(one.tries, other.tries)
+    )
+
+
+_GOOD = ("success", "skipped")
 SETTLED = Attempt("success")
 
 
@@ -109,18 +124,22 @@ class Snapshot:
         """Decide which period each of a DAG's runs stands for."""
         placed: dict[int, Run] = {}
         strays: dict[Run, str] = {}
+        on = dag.calendar
         for run in sorted(runs, key=lambda run: (run.is_new, not _is_on_grid(dag, run), run.id)):
             if (reason := stray_reason(dag, run)) is None:
-                run.period = dag.calendar.index(run.logical_date or 0)
+                moment = run.logical_date or run.run_after
+                run.period = on.exactly(moment) if isinstance(on, RunCalendar) else on.index(moment)
                 if (other := placed.setdefault(run.period, run)) is run:
                     continue
                 name = dag.calendar.name(run.period)
                 reason = f"{name} already has the run {other.run_id}. To redo it: aftershock clear {dag.id}@{name}"
             strays[run] = reason
         self.runs[dag.id], self.strays[dag.id] = placed, strays
+        if isinstance(on, RunCalendar):
+            on.set_runs(placed)
 
     def run(self, dag: str, period: int) -> Run | None:
-        return self.runs[dag].get(period)
+        return self.runs[dag].get(period) if dag in self.runs else None
 
     def load(self, runs: Iterable[Run]) -> None:
         if lacking := {run for run in runs if run.attempts is None}:
@@ -181,6 +200,8 @@ class Snapshot:
 def stray_reason(dag: Dag, run: Run) -> str | None:
     """Why a run can stand for no period at all."""
     on = dag.calendar
+    if not dag.managed:
+        return None
     if run.logical_date is None:
         example = on.local(on.start(dag.first)).isoformat() if dag.first is not None else "2026-07-01T00:00:00+00:00"
         return (
@@ -190,13 +211,14 @@ def stray_reason(dag: Dag, run: Run) -> str | None:
     period = on.index(run.logical_date)
     if not dag.has_period(period):
         return f"{on.name(period)} is outside the `start` and `end` of {dag.id}. Name a period between them."
-    if dag.managed and run.interval and not run.is_new:
+    if run.interval and not run.is_new:
         made_for = on.index(run.interval[0])
         if run.interval != (on.start(made_for), on.end(made_for)):
             since, until = (on.local(instant).isoformat(timespec="minutes") for instant in run.interval)
             return (
                 f"This run covers {since} to {until}, which is not a period of {dag.id} now ({on.kind}, {on.zone}). "
-                f"Delete it to run {on.name(period)} anew, or keep its data: aftershock accept {dag.id}@{on.name(period)}"
+                f"Delete it to run {on.name(period)} anew, or keep its data: "
+                f"aftershock accept {dag.id}@{on.name(period)}"
             )
     return None
 

@@ -51,7 +51,41 @@ class Moves:
 
 
 def steer(waits: Waits, run: Run) -> Moves:
-    return _Steering(waits, run).moves
+    return _Steering(waits, run).moves if waits.graph.dags[run.dag].managed else _steer_hand_written(waits, run)
+
+
+def is_steered(dag: Dag) -> bool:
+    return dag.managed or dag.layout.has_parked_steps
+
+
+def _steer_hand_written(waits: Waits, run: Run) -> Moves:
+    """Of a hand-written DAG, only the sensors that its author took from us are touched."""
+    moves, attempts = Moves(run), waits.snapshot.attempts(run)
+    for step in waits.graph.dags[run.dag].layout.steps.values():
+        if step.parked and (attempt := attempts.get(step.name)) and attempt.state == "scheduled":
+            task = Task(run.dag, step.name, run.period)
+            obstacles = [
+                each for each in waits.input_obstacles(task) if not (each.task and each.task[::2] == task[::2])
+            ]
+            if obstacles:
+                _keep_waiting(waits, moves, task, step.name, obstacles)
+                moves.wanted += obstacles
+            else:
+                moves.release[step.name] = [each for each in waits.graph.needs(task) if each[::2] != task[::2]]
+    return moves
+
+
+def _keep_waiting(waits: Waits, moves: Moves, task: Task, sensor_id: str, obstacles: list[Obstacle]) -> None:
+    dag, run = waits.graph.dags[task.dag], moves.run
+    moves.notes[sensor_id] = waits.explain(task, obstacles)
+    # A timeout counts from when the run was last queued, so a clear starts it afresh.
+    since = max(dag.due(task.period) if dag.managed else 0, run.queued or 0)
+    limit = since + min((each.need.timeout for each in obstacles if each.need and each.need.timeout), default=inf)
+    if limit <= waits.now and run.state == "running":
+        moves.time_out.append(sensor_id)
+        moves.notes[sensor_id] = f"Timed out. {moves.notes[sensor_id]}"
+    else:
+        moves.expires = min(moves.expires, limit)
 
 
 def front_of(dag: Dag, attempts: dict[str, Attempt]) -> list[str]:
@@ -155,15 +189,7 @@ class _Steering:
             if arrival is None or arrival.state == "success":
                 moves.release[sensor_id] = self.waits.graph.needs(task)
             return
-        moves.notes[sensor_id] = self.waits.explain(task, obstacles)
-        # A timeout counts from when the run was last queued, so a clear starts it afresh.
-        since = max(self.dag.due(task.period), self.run.queued or 0)
-        limit = since + min((each.need.timeout for each in obstacles if each.need and each.need.timeout), default=inf)
-        if limit <= self.waits.now and self.run.state == "running":
-            moves.time_out.append(sensor_id)
-            moves.notes[sensor_id] = f"Timed out. {moves.notes[sensor_id]}"
-        else:
-            moves.expires = min(moves.expires, limit)
+        _keep_waiting(self.waits, moves, task, sensor_id, obstacles)
 
     def _unasked(self, steps: tuple[str, ...], task: Task) -> list[Obstacle]:
         return [

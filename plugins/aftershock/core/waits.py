@@ -72,7 +72,7 @@ class Waits:
         dag = self.graph.dags[task.dag]
         needed: list[tuple[Task, Need | None]] = []
         found = []
-        if task.step in dag.layout.sensed:
+        if task.step in dag.layout.sensed or task.step in dag.layout.skipped:
             for each in self.graph.inputs(task):
                 if each.dag is None:
                     found.append(Obstacle("undeclared", None, each.need))
@@ -155,7 +155,9 @@ class Waits:
             if run.logical_date is not None and dag.calendar.index(run.logical_date) == task.period:
                 return f"is missing: see the run {run.run_id}. {reason}"
         if self.snapshot.was_removed(dag, task.period):
-            return f"is missing: its run was deleted. If its data is still good, `aftershock accept {name}`; else backfill it"
+            return f"is missing: its run was deleted. Backfill it, or `aftershock accept {name}` if its data is good"
+        if not dag.managed:
+            return "is missing: that DAG has no run with this logical date yet"
         if dag.catchup:
             return "is missing: its run has not been created yet"
         return f"is missing, and nothing will create its run. Backfill it, or `aftershock accept {name}` if it was done"

@@ -1,17 +1,16 @@
 """Applying a clear plan, in one transaction, through Airflow's own clear function."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 from airflow.models.dagrun import DagRun
-from airflow.models.taskinstance import TaskInstance, clear_task_instances
+from airflow.models.task_coordinates import LOOP_GATE_OPERATOR
+from airflow.models.taskinstance import TaskInstance, clear_task_instances, clear_task_instances_for_runs
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from aftershock.core.clear_plan import ClearPlan, ClearRequest, plan_clear
+from aftershock.core.clear_plan import ClearPlan, ClearRequest, plan_clear, task_ids
 from aftershock.core.errors import AftershockError
-from aftershock.core.model import Task
 from aftershock.core.overview import Overview
-from aftershock.core.snapshot import Run
 from aftershock.metadb.audit import audit
 from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.rows import CURRENT, in_runs, tasks
@@ -46,7 +45,7 @@ def apply_plan(
 ) -> ClearPlan:
     with mirror.view() as overview:
         plan = make_plan(overview)
-        wanted = _task_ids(overview, plan.rerun)
+        wanted = task_ids(overview, plan.rerun)
     if authorize:
         # Asked before the transaction too: an auth manager may write, and on SQLite would wait for us for ever.
         authorize({run.dag for run in wanted})
@@ -60,7 +59,7 @@ def apply_plan(
             with mirror.lock:
                 overview = mirror.refresh(session)
                 plan = make_plan(overview)
-                wanted = _task_ids(overview, plan.rerun)
+                wanted = task_ids(overview, plan.rerun)
             if all((run.dag, run.run_id) in runs for run in wanted):
                 break
         if token is not None and token != plan.token:
@@ -93,18 +92,13 @@ def clear_instances(session: Session, wanted: dict[DagRun, set[str]], workers_ar
         elif workers_are_gone and instance.state in ("running", "restarting"):
             instance.state = "failed"
     whole = {(each.dag_id, each.run_id, each.task_id) for each in instances}
+    if any(each.operator == LOOP_GATE_OPERATOR for each in instances):
+        # Only this entry point also drops the later passes of a hand-written DAG's loop.
+        clear_task_instances_for_runs(instances, session=session, whole_task_keys=whole)
+        return
     for instance in clear_task_instances(instances, session, whole_task_keys=whole):
         if instance.dag_run in outdated and instance.state is None:
             instance.dag_version_id = instance.dag_run.created_dag_version_id
-
-
-def _task_ids(overview: Overview, rerun: Iterable[Task]) -> dict[Run, set[str]]:
-    """The steps to clear in each run, with the sensors that must wait again."""
-    wanted: dict[Run, set[str]] = {}
-    for task in rerun:
-        names = wanted.setdefault(overview.snapshot.runs[task.dag][task.period], set())
-        names.update((task.step, *overview.graph.dags[task.dag].layout.sensors(task.step)))
-    return wanted
 
 
 def _lock_instances(session: Session, wanted: dict[DagRun, set[str]]) -> list[TaskInstance]:

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any
 from uuid import UUID
 
@@ -12,10 +13,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from aftershock.core.declaration import decode
-from aftershock.core.declaration_keys import HEAD_KEY, STEPS_KEY
+from aftershock.core.declaration_keys import HEAD_KEY, RECORD_KEY, STEPS_KEY
 from aftershock.core.graph import Graph
+from aftershock.core.hand_written import assemble
 from aftershock.core.model import Dag, Layout
 from aftershock.core.snapshot import DagState
+from aftershock.core.steering import is_steered
 
 _DEFAULT_ARGS = ("dag", "default_args", "__var")
 
@@ -23,7 +26,10 @@ _DEFAULT_ARGS = ("dag", "default_args", "__var")
 class Declarations:
     """Decodes a DAG again only when its hash changes, and gives the same Graph while none has."""
 
-    def __init__(self) -> None:
+    def __init__(self, steered_only: bool = False) -> None:
+        """`steered_only` leaves out the hand-written DAGs that nothing of ours waits for."""
+        self._steered_only = steered_only
+        self._records: dict[str, str] = {}
         self.states: dict[str, DagState] = {}
         self._graph = Graph([])
         self._hashes: dict[str, str] = {}
@@ -35,43 +41,59 @@ class Declarations:
         self.states = {row.dag_id: DagState(row.is_paused, row.is_stale, row.max_active_runs or 16) for row in rows}
         hashes = {row.dag_id: row.dag_hash for row in rows}
         if hashes != self._hashes:
-            changed = [row.id for row in rows if self._hashes.get(row.dag_id) != row.dag_hash]
-            kept = {name: dag for name, dag in self._dags.items() if hashes.get(name) == self._hashes[name]}
-            self._dags = dict(sorted({**kept, **self._read(session, changed)}.items()))
-            in_use = {dag.layout for dag in self._dags.values()}
-            self._layouts = {key: layout for key, layout in self._layouts.items() if layout in in_use}
-            self._hashes = hashes
-            if self._dags != self._graph.dags:
-                self._graph = Graph(self._dags.values())
+            self._update(session, hashes, [row.id for row in rows if self._hashes.get(row.dag_id) != row.dag_hash])
         return self._graph
 
-    def _read(self, session: Session, versions: list[UUID]) -> dict[str, Dag]:
-        compressed = Serialized._data_compressed.is_not(None)
-        heads = select(Serialized.id, Serialized.dag_id, _entry(HEAD_KEY), compressed).where(
-            Serialized.id.in_(versions)
-        )
-        dags = {}
-        for version, dag_id, head, is_compressed in session.execute(heads).all():
+    def _update(self, session: Session, hashes: dict[str, str], changed: list[UUID]) -> None:
+        kept = {name for name, digest in self._hashes.items() if hashes.get(name) == digest}
+        dags = {name: dag for name, dag in self._dags.items() if name in kept}
+        records = {name: record for name, record in self._records.items() if name in kept}
+        for dag_id, entry in self._entries(session, changed):
+            if head := entry(HEAD_KEY):
+                dags[dag_id] = decode(dag_id, head, partial(entry, STEPS_KEY), self._layouts)
+            elif record := entry(RECORD_KEY):
+                records[dag_id] = record
+        if dags != self._dags or records != self._records:
+            graph = Graph(dag for _, dag in sorted({**dags, **assemble(records, dags)}.items()))
+            self._graph = _steered_part(graph) if self._steered_only else graph
+        in_use = {dag.layout for dag in dags.values()}
+        self._layouts = {key: layout for key, layout in self._layouts.items() if layout in in_use}
+        self._hashes, self._dags, self._records = hashes, dags, records
+
+    def _entries(self, session: Session, versions: list[UUID]) -> Iterator[tuple[str, Callable[[str], Any]]]:
+        """Each DAG with a way to get at its default arguments. Steps are big, so they are fetched only if asked for."""
+        small = _entry(HEAD_KEY), _entry(RECORD_KEY), Serialized._data_compressed.is_not(None)
+        query = select(Serialized.id, Serialized.dag_id, *small).where(Serialized.id.in_(versions))
+        for version, dag_id, head, record, is_compressed in session.execute(query).all():
             if is_compressed:
-                entries = serialized_data(session, version)["dag"].get("default_args", {}).get("__var", {})
-                head, steps = entries.get(HEAD_KEY), entries.get(STEPS_KEY)
-            if head:
-                query = select(_entry(STEPS_KEY)).where(Serialized.id == version)
-                read_steps = (lambda: steps) if is_compressed else (lambda: session.scalars(query).one())  # noqa: B023
-                dags[dag_id] = decode(dag_id, head, read_steps, self._layouts)
-        return dags
+                data = session.scalars(select(Serialized._data_compressed).where(Serialized.id == version)).one()
+                yield (
+                    dag_id,
+                    json.loads(zlib.decompress(data or b""))["dag"].get("default_args", {}).get("__var", {}).get,
+                )
+            else:
+                yield dag_id, partial(_fetch, session, version, {HEAD_KEY: head, RECORD_KEY: record})
+
+
+def _fetch(session: Session, version: UUID, known: dict[str, Any], key: str) -> Any:
+    return known[key] if key in known else session.scalar(select(_entry(key)).where(Serialized.id == version))
+
+
+def _steered_part(graph: Graph) -> Graph:
+    kept = [dag for dag in graph.dags.values() if is_steered(dag)]
+    seen = set(kept)
+    for dag in kept:
+        for pipeline in {pipeline for pipeline, _ in dag.layout.readers}:
+            more = [other for other in graph.upstream_dags(dag, pipeline) if other not in seen]
+            seen.update(more)
+            kept += more
+    return Graph(dag for dag in graph.dags.values() if dag in seen)
 
 
 @cache
 def shared_declarations() -> Declarations:
     """For a process that has no Mirror, and one thread: the scheduler."""
-    return Declarations()
-
-
-def serialized_data(session: Session, version: UUID) -> Any:
-    query = select(Serialized._data, Serialized._data_compressed).where(Serialized.id == version)
-    data, compressed = session.execute(query).one()
-    return json.loads(zlib.decompress(compressed)) if compressed else data
+    return Declarations(steered_only=True)
 
 
 def _entry(key: str) -> Any:

@@ -27,11 +27,11 @@ _NO_TALLY: Tally = (), ()
 class Mirror:
     """Each refresh compares a fingerprint of every run, and reads task rows only for those that changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, steered_only: bool = False) -> None:
         self.lock = threading.RLock()
         #: Runs for which anything may differ since this was last emptied.
         self.dirty: set[RunKey] = set()
-        self._declarations = Declarations()
+        self._declarations = Declarations(steered_only)
         self._rows = Rows()
         self._checkpoint: Checkpoint | None = None
         self._runs: dict[str, dict[str, Run]] = {}
@@ -119,9 +119,9 @@ class Mirror:
         suspects = {(run.dag, run.run_id) for run in self._suspect}
         # A task can be marked failed, or successful again, without its run being touched.
         for dag, run_id in (tallies.keys() | self._tallied | suspects) - fresh.keys():
-            if known := self._runs.get(dag, {}).get(run_id):
-                if known in self._suspect or (known.unfinished, known.tallies) != tallies.get((dag, run_id), _NO_TALLY):
-                    fresh[dag, run_id] = replace(known, attempts=None, settled=False)
+            known, tally = self._runs.get(dag, {}).get(run_id), tallies.get((dag, run_id), _NO_TALLY)
+            if known and (known in self._suspect or (known.unfinished, known.tallies) != tally):
+                fresh[dag, run_id] = replace(known, attempts=None, settled=False)
         changed_dags = set()
         for key, run in fresh.items():
             run.unfinished, run.tallies = tallies.get(key, _NO_TALLY)

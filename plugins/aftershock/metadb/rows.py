@@ -11,7 +11,7 @@ from airflow.utils.state import TaskInstanceState
 from sqlalchemy import ColumnElement, and_, func, or_, select
 from sqlalchemy.orm import Session
 
-from aftershock.core.snapshot import Attempt, Run
+from aftershock.core.snapshot import Attempt, Run, merged
 from aftershock.metadb.marks import read_acceptances
 from aftershock.metadb.sessions import in_batches
 
@@ -104,8 +104,8 @@ class Rows:
                     attempt = Attempt(state, started and started.timestamp(), ended and ended.timestamp(), pool, tries)
                 elif (attempt := undated.get((state, pool, tries))) is None:  # type: ignore[assignment]
                     attempt = undated[state, pool, tries] = Attempt(state, None, None, pool, tries)
-                if state != "removed":
-                    found[dag, run_id][task_id] = attempt
+                if state != "removed" and (known := found[dag, run_id].setdefault(task_id, attempt)) is not attempt:
+                    found[dag, run_id][task_id] = merged(known, attempt)
         by_number = {run.id: found[key] for key, run in by_id.items()}
         for (number, step, tries), at in read_acceptances(self.session, wanted).items():
             if (accepted := by_number[number].get(step)) and accepted.tries == tries:

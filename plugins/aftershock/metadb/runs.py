@@ -112,7 +112,7 @@ def admit(session: Session, dag: Dag, run: DagRun, is_new: bool) -> bool:
 
 
 def hold_front(session: Session, dag: Dag, run: DagRun) -> None:
-    """Hold the steps that a cleared run would start at once, until the reconciler has seen that their inputs are fresh."""
+    """Hold the steps that a cleared run would start at once, until the reconciler has found their inputs fresh."""
     rows = Rows()
     rows.session = session
     wanted = Run(run.id, run.dag_id, run.run_id, "running", None)

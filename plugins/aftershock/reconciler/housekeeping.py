@@ -74,13 +74,15 @@ class Hiding:
             if run is None or not (dag := snapshot.graph.dags[run.dag]).managed:
                 continue
             is_idle = bool(moves and run.state == "running" and not moves.working and not moves.needs_scheduler)
-            hide = is_idle and self._enabled and len(dag.layout.order) >= BIG_RUN
+            is_big = len(dag.layout.order) >= BIG_RUN
+            hide = is_big and is_idle and self._enabled
             if hide and run.run_after < tick.now + 5:
                 moments[run] = tick.now + HIDDEN_FOR
-            elif not hide and run.run_after > (due := dag.due(run.period)) and tick.now < run.run_after:
-                # A later date than hiding ever sets is one that a person asked for.
-                if run.run_after <= tick.now + HIDDEN_FOR + 60 and len(dag.layout.order) >= BIG_RUN:
-                    moments[run] = due
+            # A later date than hiding ever sets is one that a person asked for.
+            elif (
+                is_big and not hide and max(dag.due(run.period), tick.now) < run.run_after <= tick.now + HIDDEN_FOR + 60
+            ):
+                moments[run] = dag.due(run.period)
         if moments:
             with writing() as session:
                 moving.set_run_after(session, moments)
@@ -101,8 +103,9 @@ class Notes:
         self._at = tick.now
         changes: dict[tuple[Run, str], str | None] = {}
         for key in self._behind:
-            if run := tick.overview.snapshot.run(*key):
-                old, new = self._written.get(run.id, {}), tick.moves[key].notes if key in tick.moves else {}
+            if key[0] in tick.overview.graph.dags and (run := tick.overview.snapshot.run(*key)):
+                moves = tick.moves.get(key) or tick.guests.get(key)
+                old, new = self._written.get(run.id, {}), moves.notes if moves else {}
                 changes |= {
                     (run, name): new.get(name) for name in old.keys() | new.keys() if old.get(name) != new.get(name)
                 }
@@ -128,7 +131,11 @@ class Records:
 
     def tick(self, tick: Tick) -> None:
         checkpoint, snapshot, dags = tick.overview.checkpoint, tick.overview.snapshot, tick.overview.graph.dags
-        seals = {run: seal for run, seal in checkpoint.new_seals.items() if len(dags[run.dag].layout.order) >= BIG_RUN}
+        seals = {
+            run: seal
+            for run, seal in checkpoint.new_seals.items()
+            if (dag := dags[run.dag]).managed and len(dag.layout.order) >= BIG_RUN
+        }
         ended = {
             key[0] for key in tick.dirty if (run := snapshot.run(*key)) and not run.is_active and dags[key[0]].managed
         }

@@ -3,6 +3,8 @@
 Every Airflow component imports this module, so its imports wait until they are needed.
 """
 
+import multiprocessing
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -41,7 +43,20 @@ def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
 @hookimpl
 def on_starting(component: object) -> None:
     """LocalExecutor forks its workers from the scheduler, so what is imported here no task has to import again."""
-    if type(component).__name__ == "Job" and sys.argv[1:2] == ["scheduler"]:
-        from aftershock.factory.loader import warm_up
+    from aftershock.factory.loader import warm_up
 
-        warm_up()
+    os.register_at_fork(after_in_child=_stop_listening)
+    warm_up()
+
+
+def _stop_listening() -> None:
+    from airflow.listeners.listener import get_listener_manager
+
+    if LISTENERS:
+        get_listener_manager().pm.unregister(LISTENERS.pop())
+
+
+# Airflow refuses to parse a DAG with `end_from_trigger` in any process that has a listener. So ours is in
+# the scheduler alone, which parses none, and leaves the workers that the scheduler forks.
+_IS_SCHEDULER = sys.argv[1:2] == ["scheduler"] and multiprocessing.parent_process() is None
+LISTENERS: list[object] = [sys.modules[__name__]] * _IS_SCHEDULER

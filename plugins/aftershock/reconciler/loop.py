@@ -11,7 +11,7 @@ from airflow.configuration import conf
 from aftershock.core.graph import Graph
 from aftershock.core.overview import Overview
 from aftershock.core.run_graph import RunKey
-from aftershock.core.steering import Moves, steer
+from aftershock.core.steering import Moves, is_steered, steer
 from aftershock.metadb import heartbeat
 from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.pools import ensure_waiting_pools
@@ -29,11 +29,12 @@ def wake() -> None:
 
 class Reconciler:
     def __init__(self) -> None:
-        self.mirror = Mirror()
+        self.mirror = Mirror(steered_only=True)
         self.duties = make_duties()
         self.interval = conf.getfloat("aftershock", "tick_seconds", fallback=0.25)
         self._scheduling = conf.getboolean("scheduler", "use_job_schedule")
         self._moves: dict[RunKey, Moves] = {}
+        self._guests: dict[RunKey, Moves] = {}
         self._graph: Graph | None = None
         #: What a duty that failed has not yet dealt with.
         self._owed: dict[int, set[RunKey]] = {}
@@ -46,7 +47,11 @@ class Reconciler:
             for place, duty in enumerate(self.duties):
                 due = dirty | self._owed.pop(place) if place in self._owed else dirty
                 try:
-                    duty.tick(Tick(overview, overview.now, due, self._moves, self._scheduling, self.mirror, wake))
+                    duty.tick(
+                        Tick(
+                            overview, overview.now, due, self._moves, self._guests, self._scheduling, self.mirror, wake
+                        )
+                    )
                 except Exception:
                     log.exception("Aftershock's %s failed, and will be tried again", type(duty).__name__)
                     self._owed[place] = due
@@ -81,14 +86,18 @@ class Reconciler:
 
     def _steer(self, overview: Overview) -> set[RunKey]:
         if overview.graph is not self._graph:
-            self._moves, self._graph = {}, overview.graph
-        dirty = self.mirror.dirty | {key for key, moves in self._moves.items() if moves.expires <= overview.now}
+            self._moves, self._guests, self._graph = {}, {}, overview.graph
+        dirty = self.mirror.dirty | {
+            key for key, moves in (self._moves | self._guests).items() if moves.expires <= overview.now
+        }
         for key in dirty:
             run = overview.snapshot.run(*key)
-            if run and run.is_active and overview.graph.dags[run.dag].managed:
-                self._moves[key] = steer(overview.waits, run)
+            dag = overview.graph.dags.get(key[0])
+            moves = self._moves if dag and dag.managed else self._guests
+            if run and run.is_active and dag and is_steered(dag):
+                moves[key] = steer(overview.waits, run)
             else:
-                self._moves.pop(key, None)
+                moves.pop(key, None)
         self.mirror.dirty = set()
         return dirty
 

@@ -9,6 +9,7 @@ from aftershock.core.steering import Moves
 from aftershock.metadb import moving, runs
 from aftershock.metadb.audit import RECONCILER
 from aftershock.metadb.clearing import apply_plan
+from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.sessions import reading, writing
 from aftershock.reconciler.tick import Tick
 
@@ -28,7 +29,7 @@ class Releasing:
         turns = self._turns(tick)
         go = {run for each in turns.values() for run in each.go}
         allowed = [moves if moves.run in go else replace(moves, release={}, unhold=[]) for moves in tick.moves.values()]
-        changing = [moves for moves in allowed if moves.changes_states]
+        changing = [moves for moves in (*allowed, *tick.guests.values()) if moves.changes_states]
         unasked = self._unasked(tick)
         if changing or unasked:
             with writing() as session:
@@ -42,8 +43,8 @@ class Releasing:
         snapshot = tick.overview.snapshot
         by_dag: dict[str, list[Moves]] = {dag.id: [] for dag in snapshot.graph.dags.values() if dag.managed}
         wanted: dict[str, set[int]] = {}
-        for moves in tick.moves.values():
-            by_dag[moves.run.dag].append(moves)
+        for moves in (*tick.moves.values(), *tick.guests.values()):
+            by_dag.get(moves.run.dag, []).append(moves)
             for obstacle in moves.wanted:
                 if obstacle.task:
                     wanted.setdefault(obstacle.task.dag, set()).add(obstacle.task.period)
@@ -73,8 +74,8 @@ class Releasing:
         return {(snapshot.runs[task.dag][task.period], task.step) for task in needed if task}
 
     def _shown_at(self, tick: Tick, run: Run) -> float | None:
-        due = tick.overview.graph.dags[run.dag].due(run.period)
-        return due if run.run_after > max(due, tick.now) else None
+        dag = tick.overview.graph.dags[run.dag]
+        return dag.due(run.period) if dag.managed and run.run_after > max(dag.due(run.period), tick.now) else None
 
     def _open_runs(self, tick: Tick, turns: dict[str, Turns]) -> None:
         dags = tick.overview.graph.dags
@@ -90,7 +91,11 @@ class Releasing:
 class Mending:
     """Reruns the stale inputs of steps that say `on_stale: rerun`."""
 
+    def __init__(self) -> None:
+        # The loop's mirror leaves out hand-written readers, which a clear must reach too.
+        self._mirror = Mirror()
+
     def tick(self, tick: Tick) -> None:
         stale = {task for moves in tick.moves.values() for task in moves.mend}
         if stale and tick.dirty and mending_plan(tick.overview, stale).rerun:
-            apply_plan(tick.mirror, lambda overview: mending_plan(overview, stale), RECONCILER, on_stale="rerun")
+            apply_plan(self._mirror, lambda overview: mending_plan(overview, stale), RECONCILER, on_stale="rerun")

@@ -18,6 +18,8 @@ class Tick:
     dirty: Set[RunKey]
     #: For every active run of a DAG that we made.
     moves: Mapping[RunKey, Moves]
+    #: For every active run of a hand-written DAG that has sensors of ours.
+    guests: Mapping[RunKey, Moves]
     #: Whether Airflow starts new periods by itself.
     scheduling: bool
     mirror: Mirror

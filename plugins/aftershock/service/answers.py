@@ -10,6 +10,7 @@ from typing import Any
 from aftershock.core.calendars import Calendar
 from aftershock.core.clear_plan import ClearPlan
 from aftershock.core.graph import Graph
+from aftershock.core.hand_written import unknown_edges
 from aftershock.core.model import Task
 from aftershock.core.overview import Overview
 from aftershock.core.refs import tasks_named
@@ -68,6 +69,7 @@ def impact(overview: Overview, refs: Iterable[str], visible: Visible = None) -> 
         "tasks": list(map(described, shown(radius))),
         "named": list(map(described, graph.in_order(named))),
         "hidden": shown.hidden,
+        "unknown": _unknown(graph, [*named, *radius], visible),
         "deadlines": _at_risk(overview, named, visible),
     }
 
@@ -88,6 +90,7 @@ def clear_plan(overview: Overview, plan: ClearPlan, visible: Visible = None) -> 
         "hidden": shown.hidden,
         "expected_seconds": expected_seconds(overview, plan.rerun) if plan.rerun else 0,
         "deadlines": _at_risk(overview, plan.rerun, visible),
+        "unknown": _unknown(graph, plan.rerun, visible),
         "token": plan.token,
     }
 
@@ -102,6 +105,17 @@ class _Shown:
         shown = tasks if self._visible is None else [task for task in tasks if task.dag in self._visible]
         self.hidden += len(tasks) - len(shown)
         return shown if ordered else self._graph.in_order(shown)
+
+
+def _unknown(graph: Graph, tasks: Iterable[Task], visible: Visible) -> list[Document]:
+    """What may also follow from the tasks, though it is in no count."""
+    masked = {"dag": None, "task": None, "reason": "an edge into a DAG that you may not read cannot be followed"}
+    return [
+        {"dag": edge.dag, "task": edge.step, "reason": edge.why}
+        if visible is None or all(name in visible for name in (edge.dag, edge.source) if name)
+        else masked
+        for edge in unknown_edges(graph, tasks)
+    ]
 
 
 def _at_risk(overview: Overview, tasks: Iterable[Task], visible: Visible) -> list[Any]:

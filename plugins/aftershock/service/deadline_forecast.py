@@ -41,8 +41,8 @@ _REST = 10
 
 class _Row(NamedTuple):
     forecast: DagForecast
-    #: The DAGs that its deciding task and its reason may name.
-    names: frozenset[str] = frozenset()
+    #: Explained for each viewer, since it may belong to a DAG that some may not see.
+    deciding: Task | None = None
 
 
 class _Made(NamedTuple):
@@ -62,11 +62,8 @@ def make_forecast(overview: Overview, visible: Collection[str] | None, slots: in
         made = _make(overview, slots)
     elif made is None or made.expires <= monotonic():
         made = _kept[overview.checkpoint] = _make(overview, None)
-    rows = [
-        row if visible is None or all(name in visible for name in names) else _without_cause(row)
-        for row, names in made.rows
-        if visible is None or row["dag"] in visible
-    ]
+    seen = overview.seen_by(visible)
+    rows = [_explained(seen, *row) for row in made.rows if visible is None or row.forecast["dag"] in visible]
     limit = made.capacity.at_once
     on_time = sum(row["on_time"] for row in rows)
     return {
@@ -80,8 +77,13 @@ def make_forecast(overview: Overview, visible: Collection[str] | None, slots: in
     }
 
 
-def _without_cause(row: DagForecast) -> DagForecast:
-    return {**row, "deciding_task": None, "reason": "It depends on a DAG that you may not see."}
+def _explained(seen: Overview, row: DagForecast, deciding: Task | None) -> DagForecast:
+    if deciding is None:
+        return row
+    if not seen.waits.shows(deciding):
+        return {**row, "reason": "It depends on a DAG that you may not see."}
+    reason = seen.reason(deciding) or ("It is running." if seen.state(deciding) == "running" else "It has finished.")
+    return {**row, "deciding_task": task_json(seen.graph, deciding), "reason": reason}
 
 
 def _make(overview: Overview, slots: int | None) -> _Made:
@@ -176,16 +178,7 @@ def _expected(overview: Overview, work: Work, run: WorkRun, state: Schedule, ahe
     deciding = work.task(next((task for task in path if state.finished[task] == inf), last))
     if slack == -inf:
         deciding = [deciding, *overview.trail(deciding)][-1]
-    row["deciding_task"] = task_json(overview.graph, deciding)
-    row["reason"] = overview.reason(deciding) or _PLAIN_REASONS[overview.state(deciding)]
-    return _Row(row, _dags_around(overview, deciding))
-
-
-_PLAIN_REASONS = {"running": "It is running.", "done": "It has finished."}
-
-
-def _dags_around(overview: Overview, task: Task) -> frozenset[str]:
-    return frozenset(each.dag for each in (task, *overview.trail(task)))
+    return _Row(row, deciding)
 
 
 def _bars(work: Work, run: WorkRun, state: Schedule, schedule: Schedule, path: set[int]) -> list[Bar]:

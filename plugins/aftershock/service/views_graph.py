@@ -8,6 +8,9 @@ from aftershock.service.views import Viewer
 from aftershock.service.views_types import GraphNode, ImpactGraph
 
 MAX_NODES = 40
+#: More edges than this can be neither read nor quickly laid out.
+MAX_EDGES = 120
+_SPANS = 8
 
 
 def impact_graph(viewer: Viewer, root: Task, radius: Collection[Task]) -> ImpactGraph:
@@ -31,7 +34,18 @@ def impact_graph(viewer: Viewer, root: Task, radius: Collection[Task]) -> Impact
         for reader in graph.readers(task)
         if (other := places.get(reader, place)) != place
     }
-    return {"grouped_by": grouped_by, "nodes": nodes, "edges": sorted(edges)}
+    kept = edges if len(edges) <= MAX_EDGES else _one_into_each(edges)
+    return {"grouped_by": grouped_by, "nodes": nodes, "edges": sorted(kept)}
+
+
+def _one_into_each(edges: set[tuple[int, int]]) -> set[tuple[int, int]]:
+    """The edges of a shortest path from the first node to each other one."""
+    kept, reached = set(), [0]
+    for node in reached:
+        for other in sorted(target for source, target in edges if source == node and target not in reached):
+            kept.add((node, other))
+            reached.append(other)
+    return kept
 
 
 def _groupings(viewer: Viewer, tasks: list[Task]) -> Iterator[tuple[str | None, Callable[[Task], Hashable]]]:
@@ -40,6 +54,9 @@ def _groupings(viewer: Viewer, tasks: list[Task]) -> Iterator[tuple[str | None, 
     yield "step", lambda task: (task.dag, task.step)
     yield "run", lambda task: (task.dag, task.period)
     yield "step, across tenants", lambda task: (dags[task.dag].pipeline, task.step)
+    firsts = {task.dag: task.period for task in reversed(tasks)}
+    lengths = {dag: (last - firsts[dag]) // _SPANS + 1 for dag, last in {t.dag: t.period for t in tasks}.items()}
+    yield "span of periods", lambda task: (task.dag, (task.period - firsts[task.dag]) // lengths[task.dag])
     yield "Dag", lambda task: task.dag
     yield "pipeline", lambda task: dags[task.dag].pipeline
     widest = dict(Counter(dags[task.dag].pipeline for task in tasks).most_common(MAX_NODES - 1))
@@ -60,12 +77,13 @@ def _node(viewer: Viewer, tasks: list[Task]) -> GraphNode:
     where = first["dag"] if len(dags) == 1 else _count(len(dags), "Dag")
     if len(dags) > 1 and len(pipelines := {viewer.graph.dags[dag].pipeline for dag in dags}) == 1:
         where = f"{pipelines.pop()}, {where}"
-    size = _count(len(tasks), "task")
     if len(steps) == 1:
-        return {"title": first["task"], "subtitle": f"{size} · {where}", "counts": counts, "task": None}
-    if first["period"] == last["period"] and len(dags) == 1:
-        return {"title": first["period"], "subtitle": f"{size} · {where}", "counts": counts, "task": None}
-    return {"title": where, "subtitle": f"{size} from {first['period']}", "counts": counts, "task": None}
+        title = first["task"]
+    elif first["period"] == last["period"]:
+        title = first["period"]
+    else:
+        title = f"From {first['period']}"
+    return {"title": title, "subtitle": f"{_count(len(tasks), 'task')} · {where}", "counts": counts, "task": None}
 
 
 def _count(number: int, noun: str) -> str:

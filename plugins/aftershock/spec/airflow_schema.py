@@ -21,7 +21,7 @@ REPLACED = {
     "dag_id": "Say it with `pipeline:`.",
     "depends_on_past": "Need the step's own past instead: `needs: {task: STEP, offset: -1}`.",
     "wait_for_downstream": "Need the later step's past instead: `needs: {task: STEP, offset: -1}`.",
-    "trigger_rule": "A step runs when all of its needs have succeeded. To run after another however it ends, use `after:`.",
+    "trigger_rule": "A step runs once its needs have succeeded. To follow another however it ends, use `after:`.",
     "depends_on": "Say it with `needs:`.",
     "dependencies": "In a pipeline file, say it with `needs:`.",
     "steps": "Say it with `tasks:`.",

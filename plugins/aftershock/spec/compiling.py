@@ -138,6 +138,7 @@ class Compiler:
             deadline=spec.deadline,
             pool=spec.pool,
             pool_slots=spec.pool_slots or 1,
+            outlets=tuple(spec.outlets or ()),
             awaits_data=spec.wait_for is not None,
             external=_external(spec) if body.kind == "external" else None,
         )

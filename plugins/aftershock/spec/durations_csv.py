@@ -48,12 +48,12 @@ def read_durations(file: str, text: str, graph: Graph) -> Durations:
             except AftershockError as error:
                 raise PlacedError(Place(file, line), str(error)) from None
         elif name not in steps:
-            unused.append(f"{file}:{line}: Unknown DAG '{name}'.{'' if unused else did_you_mean(name, steps)}")
+            unused.append(f"{file}:{line}: Unknown DAG {name!r}.{'' if unused else did_you_mean(name, steps)}")
         elif value:
             hint = "" if unused else did_you_mean(step, steps[name][0])
-            unused.append(f"{file}:{line}: '{name}' has no step '{step}'.{hint}")
+            unused.append(f"{file}:{line}: '{name}' has no step {step!r}.{hint}")
         else:
-            unused.append(f"{file}:{line}: The row for {name}.{step} has no seconds.")
+            unused.append(f"{file}:{line}: The row for {step!r} of {name} has no seconds.")
     if not runs:
         raise PlacedError(Place(file), " ".join(["No row gives the duration of a known task.", *unused[:1]]))
     means = {name: {step: fmean(each[-SAMPLES:]) for step, each in known.items()} for name, known in runs.items()}

@@ -6,12 +6,12 @@ partitions found are never fewer than the partitions read. No test or tie holds 
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from sqlglot import exp
 
 from aftershock.core.partition_rule import Move
-from aftershock.spec.sql_terms import Column, Field, Resolver, Term, Terms
+from aftershock.spec.sql_terms import Column, Field, Term, Terms
 from aftershock.spec.sql_times import Time, grain
 
 MAX_ALTERNATIVES = 1000
@@ -82,29 +82,42 @@ def operands(node: exp.Expr) -> Iterator[exp.Expr]:
             yield each
 
 
-def condition(node: exp.Expr | None, terms: Terms, resolve: Resolver, negated: bool = False) -> Region:
+class Names(Protocol):
+    """What a condition's expressions mean where it stands."""
+
+    terms: Terms
+
+    def term(self, node: exp.Expr) -> Term | None: ...
+
+    def subquery(self, node: exp.Expr) -> tuple[Field | None, Region]:
+        """A subquery's one column, and what is true of it."""
+
+
+def condition(node: exp.Expr | None, names: Names, negated: bool = False) -> Region:
     def compared(left: exp.Expr, operator: str, right: exp.Expr) -> Region:
         operator = _NEGATED[operator] if negated else operator
         if isinstance(left, exp.Tuple) and isinstance(right, exp.Tuple) and operator == "=":
             pairs = zip(left.expressions, right.expressions, strict=False)
-            return both(*(comparison(terms.of(one, resolve), "=", terms.of(other, resolve)) for one, other in pairs))
-        value = terms.of(right, resolve)
-        return comparison(_leading_part(left, value, terms, resolve) or terms.of(left, resolve), operator, value)
+            return both(*(comparison(names.term(one), "=", names.term(other)) for one, other in pairs))
+        value, facts = names.subquery(right) if isinstance(right, exp.Subquery) else (names.term(right), ANYWHERE)
+        return both(comparison(_leading_part(left, value, names) or names.term(left), operator, value), facts)
 
     def joined(regions: Iterable[Region], all_hold: bool) -> Region:
         return both(*regions) if all_hold != negated else either(box for region in regions for box in region)
 
-    if isinstance(node, exp.Paren | exp.Where | exp.Not):
-        return condition(node.this, terms, resolve, negated != isinstance(node, exp.Not))
+    if isinstance(node, exp.Paren | exp.Where | exp.PreWhere | exp.Not):
+        return condition(node.this, names, negated != isinstance(node, exp.Not))
     if isinstance(node, exp.And | exp.Or):
-        return joined((condition(each, terms, resolve, negated) for each in operands(node)), isinstance(node, exp.And))
+        return joined((condition(each, names, negated) for each in operands(node)), isinstance(node, exp.And))
     if isinstance(node, exp.Between) and not node.args.get("symmetric"):
         return joined([compared(node.this, ">=", node.args["low"]), compared(node.this, "<=", node.args["high"])], True)
-    if isinstance(node, exp.In) and node.expressions:
-        return joined((compared(node.this, "=", each) for each in node.expressions), False)
+    if isinstance(node, exp.In) and node.args.get("query") and not negated:
+        return compared(node.this, "=", node.args["query"])
+    if node is not None and (choices := _choices(node)):
+        return joined((compared(node.this, "=", each) for each in choices), False)
     if isinstance(node, exp.Like) and not negated and not node.args.get("negate") and node.expression.is_string:
-        prefix, column = node.expression.name, terms.of(node.this, resolve)
-        time = terms.text(prefix.removesuffix("%").rstrip("-/ T:"))
+        prefix, column = node.expression.name, names.term(node.this)
+        time = names.terms.text(prefix.removesuffix("%").rstrip("-/ T:"))
         if isinstance(time, Time) and isinstance(column, Field) and time.is_ordered:
             return comparison(column.moved((grain(time.pattern) or "", 0)), "=", time)
     if node is not None and type(node) in _OPERATORS:
@@ -168,6 +181,14 @@ def renamed(region: Region, name: Callable[[str], str | None]) -> Region:
     )
 
 
+def _choices(node: exp.Expr) -> list[exp.Expr]:
+    """The values of x IN (...) or x = ANY (ARRAY[...])."""
+    if isinstance(node, exp.EQ) and isinstance(node.expression, exp.Any):
+        array = node.expression.this.unnest()
+        return array.expressions if isinstance(array, exp.Array) else []
+    return node.expressions if isinstance(node, exp.In) else []
+
+
 def _passed(test: Test, tie: Tie) -> list[Test]:
     """What a test on the right side of a tie means for its left side."""
     if isinstance(test, Among) or test.side == "spelled":
@@ -187,14 +208,16 @@ def _limits(field: Field, operator: str, side: Literal["low", "high"], time: Tim
             moves.append((unit, -count))
         else:
             moves += [("second", -1), (unit, 1)] if side == "low" else [(unit, 1), ("second", -1)]
-    yield Limit(field.column, side, time.moved(*moves)._replace(typed=time.typed or field.typed or bool(field.moves)))
+    limit = time.moved(*moves)._replace(typed=time.typed or field.typed or bool(field.moves))
+    if limit.is_in_reach:
+        yield Limit(field.column, side, limit)
 
 
-def _leading_part(node: exp.Expr, value: Term | None, terms: Terms, resolve: Resolver) -> Field | None:
+def _leading_part(node: exp.Expr, value: Term | None, names: Names) -> Field | None:
     """substr(hour, 1, 10), when it is compared with a time of ten characters, is the day that holds the hour."""
     if not isinstance(node, exp.Substring | exp.Left) or not isinstance(value, Time) or not value.is_ordered:
         return None
     length = node.text("length") if node.text("start") == "1" else node.text("expression")
     width = len(value.pattern) + 2 * value.pattern.count("%Y")
-    column = terms.of(node.this, resolve)
+    column = names.term(node.this)
     return column.moved((grain(value.pattern) or "", 0)) if isinstance(column, Field) and length == str(width) else None

@@ -22,6 +22,7 @@ from aftershock.spec.sql_text import dialect_named
 
 #: No step can have this name, so a need on it waits until its pipeline is mended.
 UNKNOWN_STEP = "(unreadable)"
+_RIVALS = "meets partitions with two writers"
 
 
 def infer_needs(
@@ -139,7 +140,8 @@ class _Inference:
             if target not in unsettled and not _declares(step, written.step):
                 unsettled[target] = f"names no partition that {_name(written, reads[0])} ever writes. Correct it"
         for (pipeline, name), why in unsettled.items():
-            if why and self._is_new(reads[0].place, pipeline, name):
+            # One need answers for all the writers of a partition, so one error does.
+            if why and self._is_new(reads[0].place, _RIVALS if why.startswith(_RIVALS) else (pipeline, name)):
                 task = f"{pipeline}.{name}" if pipeline else name
                 message = (
                     f"This use of {reads[0].table} {why}, or declare the need: add `{task}` to the `needs:` of "
@@ -169,7 +171,7 @@ class _Inference:
             rule = rule_between(read.limits, written.limits, mine, theirs, written.step is step)
             if rule and rivals and written.step is not step:
                 raise Unsettled(
-                    f"meets partitions with two writers, {writer} ({written.place}) and {_name(rivals[0], read)} "
+                    f"{_RIVALS}, {writer} ({written.place}) and {_name(rivals[0], read)} "
                     f"({rivals[0].place}). Let only one write them"
                 )
         except Unsettled as reason:

@@ -5,10 +5,10 @@ from functools import reduce
 
 from sqlglot import exp
 
-from aftershock.spec.sql_conditions import ANYWHERE, Region, Tie, both, comparison, either, renamed
+from aftershock.spec.sql_conditions import ANYWHERE, Region, Test, Tie, both, comparison, either, renamed
 from aftershock.spec.sql_scope import Derived, Held, Known, Scope, Source
 from aftershock.spec.sql_terms import Column, Field, Terms
-from aftershock.spec.sql_text import Unreadable
+from aftershock.spec.sql_text import MASK, Unreadable
 
 MAX_SOURCES = 200
 MAX_WORK = 100_000
@@ -51,7 +51,14 @@ class Queries:
             relation = self._relation(node, known)
             facts = self.facts_of(relation) if not isinstance(relation, exp.Table) else ANYWHERE
             sources.append(Source(node.alias_or_name.lower() or f"#{len(sources)}", relation, facts, join))
-        return Scope(self.terms, sources, list(filter(None, where)))
+
+        def first_column(query: exp.Expr, column: Column) -> Region:
+            facts = as_columns(self.facts(query, known), names_of(query), ["value"])
+            return tuple(
+                tuple(each._replace(column=column) for each in box if not isinstance(each, Tie)) for box in facts
+            )
+
+        return Scope(self.terms, sources, list(filter(None, where)), first_column)
 
     def visit(
         self, query: exp.Expr, known: Known, wanted: Region = ANYWHERE, outer: tuple[Scope, Region] | None = None
@@ -62,10 +69,10 @@ class Queries:
         self._visited.add((id(query), wanted))
         self.seen.add(id(query))
         known = self.with_ctes(query, known)
-        wanted = ANYWHERE if _is_barrier(query) else wanted
+        wanted = ANYWHERE if _is_barrier(query) else _past_windows(query, wanted)
         if isinstance(query, exp.Subquery | exp.SetOperation):
             for part in _parts(query):
-                names = _matched(names_of(query), names_of(part))
+                names = _matched(query, names_of(query), names_of(part))
                 self.visit(part, known, renamed(wanted, names.get) if names is not None else wanted, outer)
         elif _gives_no_rows(query):
             self.seen.update(map(id, query.walk()))
@@ -107,6 +114,9 @@ class Queries:
 
     def sweep(self, tree: exp.Expr, known: Known) -> None:
         """A table in a place that nothing above looks at is read all the same, without bounds."""
+        for node in tree.find_all(exp.Table, exp.TableFromRows, exp.In):
+            if _is_named_by_a_value(node):
+                raise Unreadable("it names a table in a way that cannot be followed")
         for table in tree.find_all(exp.Table):
             if id(table) in self.seen or not table.name or table.find_ancestor(exp.Lock, exp.Hint):
                 continue
@@ -130,7 +140,7 @@ class Queries:
                 facts = either(
                     box
                     for part in _parts(query)
-                    for names in [_matched(names_of(part), names_of(query))]
+                    for names in [_matched(query, names_of(part), names_of(query))]
                     for own in [self.facts(part, known)]
                     for box in (own if names is None else renamed(own, names.get))
                 )
@@ -149,8 +159,14 @@ class Queries:
     def facts_in(self, scope: Scope, outputs: Sequence[exp.Expr], by_place: bool = False) -> Region:
         """What is true of these expressions, for every row of a scope."""
         names = [f"#{place}" for place in range(len(outputs))] if by_place else _names(outputs)
+        if (
+            len(outputs) == 1
+            and isinstance(extreme := outputs[0].unalias(), exp.Max | exp.Min)
+            and not extreme.expressions
+        ):
+            outputs = [extreme.this]
         ties = [
-            comparison(Field(Column(name)), "=", self.terms.of(output, scope.resolve))
+            comparison(Field(Column(name)), "=", scope.term(output))
             for name, output in zip(names, outputs, strict=True)
             if not output.is_star
         ]
@@ -167,16 +183,16 @@ class Queries:
         """Conditions on a query's columns, with the ties from those to the columns of its sources."""
         outputs = select.expressions if isinstance(select, exp.Select) else [exp.Star()]
         by_name = dict(zip(_names(outputs), outputs, strict=True))
-        own = -scope.number
-        tests = [[test for test in box if not isinstance(test, Tie)] for box in wanted]
-        ties = []
-        for name in dict.fromkeys(test.column.name for box in tests for test in box):
-            stars = _star_sources(outputs, name)
-            terms = [self.terms.of(by_name[name], scope.resolve)] if name in by_name else []
-            for term in terms + [scope.field(name, source) for source in stars]:
-                ties += [comparison(Field(Column(name, own)), "=", term)] if isinstance(term, Field) else []
-        region = tuple(tuple(test._replace(column=Column(test.column.name, own)) for test in box) for box in tests)
-        return both(region, *ties)
+
+        def tied(test: Test) -> Iterator[Test | Tie]:
+            name = test.column.name
+            outside = Column(name, -scope.number)
+            inside = [scope.term(by_name[name])] if name in by_name else []
+            yield test._replace(column=outside)
+            for term in [*inside, *(scope.field(name, source) for source in _star_sources(outputs, name))]:
+                yield from [Tie(Field(outside), "=", term)] if isinstance(term, Field) else []
+
+        return tuple(tuple(each for test in box if not isinstance(test, Tie) for each in tied(test)) for box in wanted)
 
     def _select_scope(self, select: exp.Expr, known: Known) -> Scope:
         if isinstance(select, exp.Table):
@@ -244,9 +260,9 @@ def _names(outputs: Sequence[exp.Expr]) -> list[str]:
     return list(names)
 
 
-def _matched(names: list[str] | None, others: list[str] | None) -> dict[str, str] | None:
+def _matched(union: exp.Expr, names: list[str] | None, others: list[str] | None) -> dict[str, str] | None:
     """How the columns of one side of a UNION are called on the other. None if they are called the same."""
-    return None if names == others else dict(zip(names or (), others or (), strict=False))
+    return None if names == others or union.args.get("by_name") else dict(zip(names or (), others or (), strict=False))
 
 
 def _star_sources(outputs: Sequence[exp.Expr], name: str) -> list[str]:
@@ -268,7 +284,7 @@ def _parts(query: exp.Expr) -> Iterator[exp.Expr]:
     while todo:
         each = todo.pop()
         is_link = isinstance(each, exp.Union) and not each.args.get("with_") and not _is_barrier(each)
-        if each is query or is_link:
+        if each is query or (is_link and each.args.get("by_name") == query.args.get("by_name")):
             todo += filter(None, (each.args.get("expression"), each.this))
         else:
             yield each
@@ -276,9 +292,20 @@ def _parts(query: exp.Expr) -> Iterator[exp.Expr]:
 
 def _is_barrier(query: exp.Expr) -> bool:
     distinct = query.args.get("distinct")
-    if any(map(query.args.get, _BARRIERS)) or (isinstance(distinct, exp.Distinct) and distinct.args.get("on")):
-        return True
-    return isinstance(query, exp.Select) and any(each.find(exp.Window) for each in query.expressions)
+    return any(map(query.args.get, _BARRIERS)) or (isinstance(distinct, exp.Distinct) and bool(distinct.args.get("on")))
+
+
+def _past_windows(query: exp.Expr, wanted: Region) -> Region:
+    """A window function looks at other rows, but never at those with other values in its PARTITION BY."""
+    outputs = query.expressions if isinstance(query, exp.Select) else []
+    windows = [window for each in outputs for window in each.find_all(exp.Window)]
+    by_name = dict(zip(_names(outputs), outputs, strict=True))
+
+    def kept(name: str) -> str | None:
+        column = by_name[name].unalias() if name in by_name else exp.column(name)
+        return name if all(column in (window.args.get("partition_by") or ()) for window in windows) else None
+
+    return renamed(wanted, kept) if windows else wanted
 
 
 def _gives_no_rows(query: exp.Expr) -> bool:
@@ -294,10 +321,25 @@ def _joined(nodes: Iterable[exp.Expr | None]) -> Iterator[tuple[exp.Expr, exp.Jo
     for place, node in enumerate(filter(None, nodes)):
         join = node if isinstance(node, exp.Join) else None
         node = join.this if join else node
+        node = node.this if isinstance(node, exp.Final) else node
         while not place and isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table) and not node.alias:
             node = node.this
         yield node, join
         yield from ((each.this, each) for each in node.args.get("joins") or ())
+
+
+def _is_named_by_a_value(node: exp.Expr) -> bool:
+    """As in IDENTIFIER('t'), TABLE('t') and SQLite's x IN t."""
+    if isinstance(node, exp.In):
+        field = node.args.get("field")
+        return isinstance(field, exp.Column) and not MASK.search(field.name)
+    name = node.this
+    is_call = isinstance(name, exp.Func) and "identifier" in (name.name + type(name).__name__).lower()
+    return (
+        is_call
+        or isinstance(name, exp.Placeholder | exp.Parameter)
+        or (isinstance(node, exp.TableFromRows) and name.is_string)
+    )
 
 
 def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:

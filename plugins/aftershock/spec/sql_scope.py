@@ -18,7 +18,7 @@ from aftershock.spec.sql_conditions import (
     consequences,
     either,
 )
-from aftershock.spec.sql_terms import Column, Field, Terms
+from aftershock.spec.sql_terms import Column, Field, Term, Terms
 
 _numbers = count(1)
 _INNER = ("", "INNER", "CROSS", "SEMI", "STRAIGHT_JOIN")
@@ -56,6 +56,8 @@ class Scope:
     terms: Terms
     sources: list[Source]
     where: list[exp.Expr]
+    #: What is true of a subquery's first column, under the name given.
+    facts_of: Callable[[exp.Expr, Column], Region] = lambda query, column: ANYWHERE
     #: For a correlated subquery: the query around it, and what holds for the rows that it is asked about.
     outer: "Scope | None" = None
     context: Region = ANYWHERE
@@ -67,13 +69,21 @@ class Scope:
             return Column(column.name.lower(), self.number, source)
         return self.outer.resolve(column) if self.outer else None
 
+    def term(self, node: exp.Expr) -> Term | None:
+        return self.terms.of(node, self.resolve)
+
+    def subquery(self, node: exp.Expr) -> tuple[Field | None, Region]:
+        column = Column("", id(node))
+        facts = self.facts_of(node, column)
+        return None if facts == ANYWHERE else Field(column), facts
+
     def field(self, name: str, source: str = "") -> Field:
         return Field(Column(name, self.number, source))
 
     def holding(self, place: int | None = None, more: Region = ANYWHERE) -> Region:
         """What holds wherever a row of the source at `place` counts, or for every row of the result."""
         region = both(
-            *(condition(each, self.terms, self.resolve) for each in self.where),
+            *(condition(each, self) for each in self.where),
             more,
             self.context,
             *(self._own(source) for source in self.sources),
@@ -148,6 +158,6 @@ class Scope:
         alias = self.sources[at].alias
         shared = [name.name.lower() for name in join.args.get("using") or ()]
         return both(
-            condition(join.args.get("on"), self.terms, self.resolve),
+            condition(join.args.get("on"), self),
             *(comparison(self.field(name, alias), "=", self.field(name)) for name in shared),
         )

@@ -244,8 +244,8 @@ class _Reader:
                 self.ledger.fill(action.this, ANYWHERE, replaces=True)
             elif isinstance(action, exp.AddPartition):
                 self.ledger.fill(alter.this, self._assigned(action.this))
-            elif not isinstance(action, exp.DropPartition) and action.find(exp.Partition):
-                raise Unreadable("which partitions it moves is not known")
+            elif not isinstance(action, exp.DropPartition) and action.find(exp.Partition, exp.Delete):
+                raise Unreadable("which partitions it changes is not known")
 
     def _partition(self, node: exp.Expr) -> Region:
         partition = node.args.get("partition")
@@ -253,5 +253,5 @@ class _Reader:
 
     def _assigned(self, clause: exp.Expr) -> Region:
         scope = Scope(self.terms, [], [])
-        region = both(*(condition(each, self.terms, scope.resolve) for each in clause.expressions))
+        region = both(*(condition(each, scope) for each in clause.expressions))
         return renamed(region, str)

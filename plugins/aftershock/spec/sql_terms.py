@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from aftershock.core.calendars import DAY, Calendar, sample_periods
+from aftershock.core.calendars import Calendar, sample_periods
 from aftershock.core.partition_rule import Move, reading
 from aftershock.spec.sql_text import MASK, Masked
 from aftershock.spec.sql_times import MONTHS, SECONDS, Time, grain, sorts_as_text, time_in
 
-_MAX_SHIFT = 60 * 366 * DAY
 _WEEKS_FROM_MONDAY = {"", "postgres", "duckdb", "redshift", "snowflake", "spark", "databricks", "trino", "presto"}
 _TO_DAY = (exp.Date, exp.TsOrDsToDate, exp.DateStrToDate, exp.TimeStrToDate)
 _TO_TIME = (exp.Timestamp, exp.Datetime, exp.TsOrDsToTimestamp, exp.TsOrDsToDatetime, exp.TimeStrToTime, exp.StrToTime)
@@ -149,7 +148,7 @@ class Terms:
     def _shifted(self, term: Time | Field, count: int, unit: str) -> Time | Field | None:
         unit = unit.lower().removesuffix("s")
         typed = _floor(term, "second")
-        if not typed or abs(count) * (SECONDS.get(unit) or MONTHS.get(unit, 0) * 31 * DAY) > _MAX_SHIFT:
+        if not typed or (isinstance(typed, Time) and not typed.is_in_reach):
             return None
         if unit in SECONDS:
             return typed.moved(("second", count * SECONDS[unit]))

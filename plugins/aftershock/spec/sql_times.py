@@ -12,6 +12,7 @@ from aftershock.spec.sql_text import MASK, Masked
 
 SECONDS = {"week": 7 * DAY, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
 MONTHS = {"year": 12, "quarter": 3, "month": 1}
+MAX_SHIFT = 60 * 366 * DAY
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M"}
 #: strftime's fields from the coarsest on. %q, the quarter, is ours: only `${period}` writes it.
 _GRAINS = {
@@ -33,6 +34,12 @@ class Time(NamedTuple):
 
     def moved(self, *moves: Move) -> "Time":
         return self._replace(moment=self.moment._replace(moves=self.moment.moves + moves))
+
+    @property
+    def is_in_reach(self) -> bool:
+        """Whether date arithmetic has left it among the years that calendars can count."""
+        moves = self.moment.moves
+        return sum(abs(count) * (SECONDS.get(unit) or MONTHS[unit] * 31 * DAY) for unit, count in moves) <= MAX_SHIFT
 
     @property
     def is_ordered(self) -> bool:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 URL_PREFIX = "/aftershock"
 BUNDLE_PATH = "/static/aftershock.js"
 
-_RINGS = '<circle cx="12" cy="12" r="1.5"/><circle cx="12" cy="12" r="6"/><path d="M5 4.5a10 10 0 0 0 0 15M19 4.5a10 10 0 0 1 0 15"/>'
+_RINGS = '<circle cx="12" cy="12" r="5"/><path d="M12 12h.01M5 4.5a10 10 0 0 0 0 15m14-15a10 10 0 0 1 0 15"/>'
 _GRID = '<path d="M3 3h7v7H3zM14 3h7v7h-7zM3 14h7v7H3zM14 14h7v7h-7z"/>'
 _RERUN = '<path d="M21.5 12a9.5 9.5 0 1 1-3-7L22 8m0-5.5V8h-5.5M7 12h4l4-2.5M11 12l4 3.5"/>'
 
@@ -33,7 +33,9 @@ class _BuiltWhenRead(list[Any]):
 def _component(name: str, destination: str, drawing: str | None = None, **more: Any) -> dict[str, Any]:
     """The bundle defines a global of each name. Its URL is relative, so it follows Airflow's base URL."""
     entry = {"name": name, "destination": destination, "bundle_url": (URL_PREFIX + BUNDLE_PATH).lstrip("/"), **more}
-    for key, colour in (("icon", "#3f4f6b"), ("icon_dark_mode", "#c9d6ea")) if drawing else ():
+    # The nav's icon keeps its colour when the button behind it turns dark, so it needs one in between.
+    on_light = "#7590ba" if destination == "nav" else "#1f3358"
+    for key, colour in (("icon", on_light), ("icon_dark_mode", "#dbe4f3")) if drawing else ():
         entry[key] = "data:image/svg+xml," + quote(
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" '
             f'stroke-width="2" stroke-linecap="round" stroke-linejoin="round">{drawing}</svg>'

@@ -81,7 +81,7 @@ export function ForecastRow({ row, axis, open, onToggle }: Props) {
         </Table.Cell>
       </Table.Row>
       {open && (
-        <Table.Row bg="bg.subtle">
+        <Table.Row bg={{ _light: "brand.50", _dark: "brand.950" }}>
           <Table.Cell colSpan={7} px={9} py={3}>
             <Gantt now={axis.now} row={row} />
           </Table.Cell>

@@ -52,8 +52,8 @@ export const gridStyles: SystemStyleObject = {
     borderWidth: 1,
     borderColor: "border.emphasized",
   },
-  "& .cell[data-lit=false] .mark": { opacity: 0.3 },
-  "& .cell[data-lit=true]": { bg: "blue.muted" },
+  "& .cell[data-lit=false] .mark": { opacity: 0.4 },
+  "& .cell[data-lit=true]": { bg: { _light: "blue.muted", _dark: "brand.solid" } },
   "& .cell[aria-selected=true] .mark": { outline: "2px solid", outlineColor: "fg", outlineOffset: "1px" },
   "&:focus-visible .cell[data-cursor=true]": { outline: "2px dashed", outlineColor: "blue.fg", outlineOffset: "-1px" },
 };

@@ -117,8 +117,9 @@ function NodeCard({
 function place({ nodes, edges }: Impact) {
   const graph = new Graph().setGraph({ rankdir: "LR", nodesep: 12, ranksep: 56, marginx: 16, marginy: 16 });
   nodes.forEach((_, index) => graph.setNode(`${index}`, { ...NODE }));
-  for (const [from, to] of edges) graph.setEdge(`${from}`, `${to}`, {});
-  layout(graph);
+  // Dagre stacks from the bottom, and the earliest period should be on top.
+  for (const [from, to] of edges.toReversed()) graph.setEdge(`${from}`, `${to}`, {});
+  layout(graph, { useDynamic: false });
   const at = nodes.map((_, index): Point => graph.node(`${index}`));
   const paths = edges.map(([from, to]) => {
     const [source, target] = [at[from]!, at[to]!];

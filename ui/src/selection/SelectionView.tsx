@@ -118,7 +118,7 @@ function Summary({ selection, onClear }: Pick<Props, "selection" | "onClear">) {
           </Button>
         </HStack>
       </HStack>
-      {task.reason && (
+      {task.reason && task.reason !== `It ${task.state}.` && (
         <Text color="fg.muted" fontSize="sm" overflowWrap="anywhere">
           {task.reason}
         </Text>

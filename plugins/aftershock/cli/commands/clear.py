@@ -4,7 +4,7 @@ from typing import Any
 
 from aftershock.cli import context, output
 from aftershock.cli.output import count, listing, ref_of
-from aftershock.cli.trouble import deadline_lines
+from aftershock.cli.trouble import caution_lines
 from aftershock.core.clear_plan import ClearRequest, plan_clear
 from aftershock.core.durations import format_duration
 from aftershock.core.errors import AftershockError
@@ -78,4 +78,4 @@ def _plan_lines(document: dict[str, Any]) -> list[str]:
             lines += ["", heading, *listing([[ref_of(task)] for task in document[key]], 12)]
     if document["expected_seconds"]:
         lines += ["", f"That should take about {format_duration(document['expected_seconds'])}."]
-    return lines + deadline_lines(document)
+    return lines + caution_lines(document)

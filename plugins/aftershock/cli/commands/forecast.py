@@ -2,11 +2,11 @@
 
 import argparse
 
-from aftershock.cli.context import open_mirror
-from aftershock.cli.output import console, print_json
 from rich.table import Table
 
+from aftershock.cli.context import open_mirror
 from aftershock.cli.deadline_options import count
+from aftershock.cli.output import console, print_json, ref_of
 from aftershock.core.durations import format_duration
 from aftershock.service.deadline_types import DagForecast, Forecast
 from aftershock.service.deadlines import forecast
@@ -57,7 +57,7 @@ def _show(answer: Forecast) -> None:
 def _explanation(row: DagForecast) -> str | None:
     if row["on_time"] or not (task := row["deciding_task"]):
         return None
-    return f"{row['dag']} is decided by {task['dag']}.{task['task']}@{task['period']}. {row['reason']}"
+    return f"{row['dag']} is decided by {ref_of(task)}. {row['reason']}"
 
 
 def _short(instant: str | None) -> str:

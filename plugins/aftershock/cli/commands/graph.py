@@ -39,9 +39,10 @@ def _summary(unrolled: Unrolled, names: list[str]) -> list[str]:
         for number, layer in enumerate(unrolled.layers)
         for steps in [dict.fromkeys(names[place].partition("@")[0] for place in layer)]
     ]
+    size = f"{output.count(len(names), 'task')}, {output.count(len(unrolled.edges), 'edge')}"
     widest = sorted(range(len(names)), key=lambda place: -radii[place])[:5]
     return [
-        f"{output.count(len(names), 'task')}, {output.count(len(unrolled.edges), 'edge')}, total blast radius {sum(radii):,}",
+        f"{size}, total blast radius {sum(radii):,}",
         "",
         *output.listing(layers, 15),
         "",

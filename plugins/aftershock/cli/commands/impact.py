@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from aftershock.cli import context, output
-from aftershock.cli.trouble import deadline_lines
+from aftershock.cli.trouble import caution_lines
 from aftershock.service import answers
 
 
@@ -21,5 +21,5 @@ def run(args: Namespace) -> int:
         (output.ref_of(task), task["state"], f"via {task['via']}" if task["via"] else "") for task in document["tasks"]
     ]
     heading = f"Blast radius of {named}{more}: {output.count(document['count'], 'task')}"
-    output.say(heading, *output.listing(rows), *deadline_lines(document))
+    output.say(heading, *output.listing(rows), *caution_lines(document))
     return 0

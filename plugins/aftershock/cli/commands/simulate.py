@@ -6,10 +6,10 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from aftershock.cli.output import console, print_json
 from rich.table import Table
 
 from aftershock.cli.deadline_options import SHOWN, add_period_and_durations, clock, count, given, tasks_json
+from aftershock.cli.output import console, print_json
 from aftershock.core.deadlines.estimates import DEFAULT_POOL, Capacity
 from aftershock.core.deadlines.period_plan import plan_period
 from aftershock.core.deadlines.policies import DECLARED, POLICIES, Result, fewest_slots, simulate
@@ -37,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--pool", action="append", type=_pool, default=[], metavar="NAME=N", help="a pool's size; repeatable")
     add("--late", type=_duration, default=0, metavar="1h", help="everything starts this much later than it is due")
+    add("--overhead", type=_duration, metavar="2s", help="how long launching a task holds its slot")
     add("--noise", type=_noise, default=0, metavar="0.2", help="standard deviation of each duration over its mean")
     add("--seed", type=int, default=0, metavar="S", help="for --noise and the random policy (default: 0)")
     add("--plot", type=Path, metavar="FILE.png", help="draw the policies side by side (.png, .svg or .pdf)")
@@ -86,7 +87,8 @@ def _capacity(args: argparse.Namespace, work: Work, real: Capacity) -> Capacity:
         # The number that was asked about stands in for both of Airflow's overall limits.
         pools = {name: size for name, size in real.pools.items() if name != DEFAULT_POOL}
         real = replace(real, slots=args.slots or inf, pools=pools)
-    return replace(real, pools={**real.pools, **dict(args.pool)})
+    overhead = real.overhead if args.overhead is None else args.overhead
+    return replace(real, pools={**real.pools, **dict(args.pool)}, overhead=overhead)
 
 
 def _document(

@@ -59,7 +59,7 @@ class Home:
         return self._lock.fileno()
 
     def configure(self, port: int, schedule: bool) -> dict[str, str]:
-        """Write the settings, so that the plain `airflow` command finds them. Returns those that nothing may override."""
+        """Write the settings, for the plain `airflow` command too. Returns those that nothing may override."""
         url = f"http://127.0.0.1:{port}"
         fixed = {
             "api": {"host": "127.0.0.1", "port": str(port)},
@@ -150,7 +150,7 @@ class Home:
             folders["aftershock"] = self.folder / "dags"
             folders["aftershock"].mkdir(exist_ok=True)
             for name, call in (("dags", "globals().update(load_dags({}))"), ("errors", "report_errors({})")):
-                source = "# Gives Airflow the project's DAGs.\nfrom aftershock.factory.loader import load_dags, report_errors\n"
+                source = "# For Airflow's DAG processor.\nfrom aftershock.factory.loader import *\n"
                 (folders["aftershock"] / f"aftershock_{name}.py").write_text(
                     source + call.format(f"__file__, {str(self.dags)!r}")
                 )

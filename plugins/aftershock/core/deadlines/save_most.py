@@ -8,7 +8,7 @@ from a simulation, and every choice is played before it is believed.
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import combinations
-from math import inf, sqrt
+from math import ceil, inf, sqrt
 from typing import NamedTuple
 
 from aftershock.core.deadlines.estimates import DEFAULT_POOL, Capacity
@@ -22,6 +22,7 @@ from aftershock.core.run_graph import RunKey
 _EFFORT, _FEWEST_TRIALS, _MOST_TRIALS = 100_000, 5, 40
 #: Among so few runs, every choice is tried.
 _FEW = 8
+_FEWEST_DEADLINES = 4
 
 
 class Outlook(NamedTuple):
@@ -137,8 +138,10 @@ class _Choice:
             return set()
         live = [task for task in self.pending if finished[task] < inf and band_of(tried.ranks[task]) == Band.LIVE]
         chosen: set[RunKey] = set()
-        for deadline, late in sorted(overrun.items()):
-            if late := [key for key in late if key not in chosen]:
+        # Each deadline costs a pass over the work, so in large work only some are looked at, the last among them.
+        most = max(_FEWEST_DEADLINES, 10 * _EFFORT // (len(live) + 1))
+        for deadline in sorted(overrun, reverse=True)[:: ceil(len(overrun) / most)][::-1]:
+            if late := [key for key in overrun[deadline] if key not in chosen]:
                 shares, excess = self._load(tried, live, deadline, late)
                 excess -= sum(shares[key] for key in chosen)
                 chosen |= self._cover(excess, {key: shares[key] for key in candidates - chosen if shares[key]})

@@ -1,0 +1,131 @@
+"""Reading the live work from an overview, with no database."""
+
+from math import inf
+
+from aftershock.core.checkpoint import Checkpoint
+from aftershock.core.deadlines.adherence import outcome, recent_runs
+from aftershock.core.deadlines.estimates import Capacity, Estimates
+from aftershock.core.deadlines.live import band_now, current_period, dags_with_deadlines, progress, runs_in_play
+from aftershock.core.deadlines.ranking import ranks
+from aftershock.core.deadlines.save_most import outlook
+from aftershock.core.deadlines.weights import Band, band_of
+from aftershock.core.deadlines.work import Work
+from aftershock.core.overview import Overview
+from aftershock.core.period_names import periods_named
+from aftershock.core.snapshot import Attempt, DagState, Run, Snapshot
+from tests.builders import graph
+from tests.deadlines.helpers import DAY, at, chain, pipeline
+
+DONE = Attempt("success", at("00:00"), at("00:10"))
+FOUR_HOURS = pipeline("p", chain(4, "1h"), deadline="04:00", catchup="false")
+
+
+def seen(texts, runs, now, **dag_states):
+    """`runs` maps `dag@period` to the keys of its Run, and to its attempts by step. Other steps have not run."""
+    declared = graph(*texts)
+    snapshot = Snapshot(declared, None, {dag: dag_states.get(dag, DagState()) for dag in declared.dags})
+    made = {dag: [] for dag in declared.dags}
+    for number, (name, given) in enumerate(runs.items()):
+        dag_id, period = name.split("@")
+        dag = declared.dags[dag_id]
+        attempts = {step: given.get(step, Attempt(None)) for step in dag.layout.order}
+        start = dag.calendar.start(periods_named(period, dag.calendar)[0])
+        run = Run(number, dag_id, name, given.get("state", "running"), start, attempts=attempts)
+        run.backfill, run.queued = given.get("backfill"), given.get("queued")
+        run.unfinished = tuple((each.state, 1) for each in attempts.values() if each.state != "success")
+        made[dag_id].append(run)
+    for dag in declared.dags.values():
+        snapshot.place(dag, made[dag.id])
+    return Overview(Checkpoint(snapshot), at(now))
+
+
+def finishes(overview, slots=inf):
+    work = Work(overview.graph, runs_in_play(overview), Estimates())
+    ahead = outlook(work, Capacity(slots), progress(overview, work))
+    return {overview.graph.name(work.task(task)): ended for task, ended in enumerate(ahead.schedule.finished)}
+
+
+def test_the_forecast_goes_on_from_what_is_done_and_running():
+    run = {"s0": DONE, "s1": Attempt("running", at("00:10"))}
+    assert finishes(seen([FOUR_HOURS], {f"p@{DAY}": run}, "00:30"))[f"p.s3@{DAY}"] == at("03:10")
+
+
+def test_a_task_that_overruns_pushes_the_forecast_out():
+    run = {"s0": Attempt("running", at("00:00"))}
+    assert finishes(seen([FOUR_HOURS], {f"p@{DAY}": run}, "02:30"))[f"p.s3@{DAY}"] == at("05:30")
+
+
+def test_a_running_task_keeps_its_slot_from_more_urgent_work():
+    overview = seen(
+        [FOUR_HOURS, pipeline("n", chain(1, "2h"))], {f"n@{DAY}": {"s0": Attempt("running", at("00:00"))}}, "00:05"
+    )
+    assert finishes(overview, slots=1)[f"p.s3@{DAY}"] == at("06:00")
+
+
+def test_nothing_finishes_behind_a_failed_a_missing_or_a_stale_input():
+    texts = [
+        pipeline("up", chain(2, "1h"), catchup="false"),
+        pipeline("p", {"a": "needs: [{task: up.s1, offset: -1}]"}, deadline="9h"),
+    ]
+    rerun = {"state": "success", "s0": Attempt("success", at("00:20"), at("00:30"), tries=2), "s1": DONE}
+    for upstream, ends in [
+        ({"state": "success", "s0": Attempt("success", at("00:00") - 900, at("00:00") - 800), "s1": DONE}, at("01:30")),
+        ({"state": "failed", "s0": Attempt("failed")}, inf),
+        (None, inf),
+        (rerun, inf),
+    ]:
+        runs = {f"p@{DAY}": {}} | ({"up@2026-07-16": upstream} if upstream else {})
+        assert finishes(seen(texts, runs, "01:00"))[f"p.a@{DAY}"] == ends
+
+
+def test_runs_that_catch_up_still_owes_are_waited_for():
+    text = pipeline("p", {"a": "duration: 1h, needs: [{task: a, offset: -1}]"}, deadline="9h", start="2026-07-15")
+    assert finishes(seen([text], {}, "00:00"))[f"p.a@{DAY}"] == at("03:00")
+
+
+def test_old_periods_and_backfills_rank_below_live_work():
+    runs = {f"p@{DAY}": {}, "p@2026-07-16": {}, "p@2026-07-10": {"backfill": 1}}
+    overview = seen([FOUR_HOURS], runs, "01:00")
+    assert [band_now(overview, key) for key in runs_in_play(overview)] == [Band.BACKFILL, Band.LAPSED, Band.LIVE]
+
+
+def test_a_backfill_is_live_for_as_long_as_live_work_has_yet_to_read_it():
+    texts = [
+        pipeline("up", {"a": ""}),
+        pipeline("p", {"a": "needs: [{task: up.a, offset: -7}]", "b": ""}, deadline="9h"),
+    ]
+    for attempt, band in ((Attempt(None), Band.LIVE), (DONE, Band.BACKFILL)):
+        overview = seen(texts, {f"p@{DAY}": {"a": attempt}, "up@2026-07-10": {"backfill": 1}}, "01:00")
+        work = Work(overview.graph, keys := runs_in_play(overview), Estimates())
+        ranked = ranks(work, {key: band_now(overview, key) for key in keys}, (), progress(overview, work).finished)
+        assert band_of(ranked[work.runs[-1].tasks[0]]) == band
+
+
+def test_the_oldest_period_that_can_still_be_on_time_is_the_current_one():
+    overview = seen([pipeline("p", {"a": ""}, deadline="36h")], {"p@2026-07-10": {}, "p@2026-07-16": {}}, "01:00")
+    dag = overview.graph.dags["p"]
+    assert dag.calendar.name(current_period(overview, dag)) == "2026-07-16"
+
+
+def test_a_paused_dag_is_not_expected_to_run_and_a_deleted_one_is_forgotten():
+    assert not runs_in_play(seen([FOUR_HOURS], {}, "01:00", p=DagState(paused=True)))
+    gone = DagState(missing=True)
+    assert dags_with_deadlines(seen([FOUR_HOURS], {"p@2026-07-16": {"state": "failed"}}, "01:00", p=gone))
+    assert not dags_with_deadlines(seen([FOUR_HOURS], {"p@2026-07-15": {"state": "failed"}}, "01:00", p=gone))
+
+
+def test_adherence_covers_thirty_days_and_not_the_periods_that_a_first_catch_up_filled():
+    def recent(queued):
+        runs = {f"p@2026-{month:02}-{day}": {"queued": at(queued)} for month in (6, 7) for day in (10, 17, 20)}
+        overview = seen([FOUR_HOURS], runs, "2026-07-21T12:00")
+        return [run.run_id[7:] for run in recent_runs(overview.snapshot, overview.graph.dags["p"], overview.now)]
+
+    assert recent("2026-01-01T00:00") == ["07-10", "07-17", "07-20"]
+    assert recent("2026-07-15T00:00") == ["07-17", "07-20"]
+
+
+def test_a_period_is_missed_if_any_of_its_deadlines_is():
+    dag = graph(pipeline("p", {"a": "deadline: '02:00'", "b": "needs: [a]"}, deadline="09:00")).dags["p"]
+    period = periods_named(DAY, dag.calendar)[0]
+    assert outcome(dag, period, {"a": at("02:00"), None: at("09:00")}).met
+    assert outcome(dag, period, {"a": at("02:01"), None: at("03:00")})[1:] == (at("02:00"), at("02:01"))
