@@ -54,7 +54,7 @@ class Project:
 
     def command(self, *words, program="aftershock", **options):
         env = {**self.env, **({"AIRFLOW_HOME": str(self.home)} if program == "airflow" else {})}
-        options = {"stdin": subprocess.DEVNULL, "timeout": 400} if not options else options
+        options = options or {"stdin": subprocess.DEVNULL, "timeout": 400}
         return subprocess.run(
             [BIN / program, *words], cwd=self.root, env=env, capture_output=True, text=True, **options
         )
@@ -84,8 +84,8 @@ class Project:
     def states(self, dag):
         """Airflow's own state of every current task instance, by (task id, logical date in UTC to the minute)."""
         rows = self.sql(
-            "select task_id, substr(logical_date, 1, 16), t.state from task_instance t join dag_run using (dag_id, run_id)"
-            " where dag_id = ? and working_set",
+            "select task_id, substr(logical_date, 1, 16), t.state from task_instance t"
+            " join dag_run using (dag_id, run_id) where dag_id = ? and working_set",
             dag,
         )
         return {(task, date): state for task, date, state in rows}
@@ -144,7 +144,8 @@ class Stack(Project):
         began = self.sql("select strftime('%Y-%m-%d %H:%M:%f', 'now')")[0][0]
         for loader in (self.root / "dags").glob("aftershock_*.py"):
             loader.touch()
-        query = f"select count(*) from dag where dag_id in ({','.join('?' * len(dags))}) and not is_stale and last_parsed_time > ?"
+        places = ",".join("?" * len(dags))
+        query = f"select count(*) from dag where dag_id in ({places}) and not is_stale and last_parsed_time > ?"
         wait_until(
             lambda: self.sql(query, *dags, began)[0][0] == len(dags),
             lambda: f"{dags} to load; import errors: {self.sql('select stacktrace from import_error')}",

@@ -44,6 +44,10 @@ def _session() -> Session:
     return settings.NonScopedSession()
 
 
+def session_of(row: object) -> Session | None:
+    return Session.object_session(row)
+
+
 def is_sqlite(session: Session) -> bool:
     return session.get_bind().dialect.name == "sqlite"
 

@@ -20,13 +20,12 @@ if TYPE_CHECKING:
 def on_dag_run_running(dag_run: "DagRun", msg: str) -> None:
     if not dag_run.dag or HEAD_KEY not in (dag_run.dag.default_args or {}):
         return
-    from sqlalchemy.orm import object_session
-
     from aftershock.metadb.declarations import shared_declarations
     from aftershock.metadb.runs import admit, hold_front
+    from aftershock.metadb.sessions import session_of
     from aftershock.reconciler.priorities import prioritise_run
 
-    if (session := object_session(dag_run)) is None:
+    if (session := session_of(dag_run)) is None:
         return
     with session.begin_nested():
         graph = shared_declarations().graph(session)

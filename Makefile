@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+# The examples use this checkout's own Airflow, whatever the shell points at.
+LOCAL := AIRFLOW_HOME=.airflow
+
+.PHONY: setup demo failure test quick lint bench clean
+
+setup: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
+demo: setup
+	$(LOCAL) $(BIN)/aftershock run meter
+	@$(BIN)/python -m include.meter
+	@printf '%s\n' '' 'Next, see a failure in the web UI:' '  make failure' '' \
+	  'Or correct July from the shell, after `source .venv/bin/activate`:' \
+	  '  aftershock impact meter.screen@2026-07   # 4 tasks, two of them in August' \
+	  '  aftershock clear meter.screen@2026-07    # reruns 5 and keeps 43' \
+	  '  aftershock run meter'
+
+failure: setup
+	@test -d output/meter || $(LOCAL) $(BIN)/aftershock run meter
+	rm -f output/meter/ingest/2026-07.parquet
+	$(LOCAL) $(BIN)/aftershock clear meter.screen@2026-07 --yes
+	@printf '%s\n' '' "July's raw readings are now lost, so screen@2026-07 will fail and block 4 tasks." \
+	  'Log in at the address below, and open Aftershock in the side bar to see what it holds up.' \
+	  'To mend it, select ingest for July in the grid, and press "Clear with dependents".' ''
+	-$(LOCAL) $(BIN)/aftershock run meter --serve
+
+test: setup
+	$(BIN)/pytest
+
+quick: setup
+	$(BIN)/pytest -m 'not live'
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m bench $(ROWS)
+
+clean:
+	rm -rf .airflow output
