@@ -1,0 +1,66 @@
+"""Life goes on around old runs."""
+
+from tests.live.scene import SHORT
+
+
+def test_steps_are_added_renamed_and_removed(scene):
+    scene.declare("a: {}\nold: {needs: [a]}").finish(7)
+    scene.declare(
+        "a: {}\nnew: {needs: [a, {task: new, offset: -1}]}\nlate: {needs: [{task: late, offset: -1}], start: 2026-08}"
+    )
+    scene.trigger(8)
+    scene.wait_for("late@08", "success")
+    scene.wait_for_reason("new@08", f"aftershock clear {scene.ref('new@07')}")
+    mark = scene.airflow.mark()
+    scene.clear("new@07")
+    scene.settle()
+    assert [each for each in scene.launches(mark) if each != "a@08"] == ["new@07", "new@08"]
+    assert not [each for kind in ("stale", "failed", "blocked") for each in scene.status(kind)]
+
+
+def test_a_need_is_added_to_a_step_that_has_run(scene):
+    scene.declare("screen: {}\nconsumption: {needs: [screen]}").finish(7, 8)
+    scene.declare(SHORT)
+    scene.switch("hold", "screen@07")
+    mark = scene.airflow.mark()
+    assert scene.shorts(scene.clear("screen@07")["rerun"]) == ["consumption@07", "consumption@08", "screen@07"]
+    scene.wait_for("screen@07", "running")
+    scene.wait_for("consumption.wait@08", "scheduled")
+    scene.switch("hold", "screen@07", on=False)
+    scene.settle()
+    assert len(scene.launches(mark)) == 3
+    assert scene.began_after("consumption@08", "screen@07")
+
+
+def test_a_need_is_removed_while_a_step_waits_for_it(scene):
+    scene.declare(SHORT, catchup="false").trigger(8)
+    scene.wait_for_reason("consumption@08", "nothing will create its run")
+    scene.declare("screen: {}\nconsumption: {needs: [screen]}", catchup="false")
+    scene.settle()
+    assert scene.states()["consumption@08"] == "success"
+
+
+def test_a_deleted_run_is_neither_rerun_unasked_nor_taken_for_done(scene):
+    airflow = scene.declare(SHORT).finish(7, 8).airflow
+    scene.trigger(9)
+    scene.settle()
+    airflow.api("DELETE", f"/api/v2/dags/{scene.dag}/dagRuns/{airflow.run_id(scene.dag, '2026-07')}")
+    assert scene.status("stale") == []
+    mark = airflow.mark()
+    scene.clear("consumption@08")
+    scene.wait_for_reason("consumption@08", "its run was deleted")
+    scene.accept("screen@07")
+    scene.settle()
+    assert scene.launches(mark) == ["consumption@08"]
+    assert scene.status("stale") == []
+
+
+def test_the_period_or_zone_changes(scene):
+    scene.declare(SHORT).finish(7)
+    scene.declare(SHORT, timezone="America/New_York")
+    scene.airflow.trigger(scene.dag, "2026-08-01T00:00:00-04:00")
+    refused = scene.airflow.api("GET", "/aftershock/api/status")["refused_runs"]
+    assert [each for each in refused if each["dag"] == scene.dag]
+    scene.settle()
+    assert scene.began_after("consumption@08", "screen@08")
+    assert scene.status("stale") == []
