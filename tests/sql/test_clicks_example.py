@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
@@ -63,10 +64,12 @@ def test_every_need_is_read_from_the_sql():
 
 def test_the_figures_add_up_and_a_rerun_changes_none(tmp_path):
     database, loaded = tmp_path / "clicks.db", load_project(REPO / "dags")
+    first = int(datetime(2026, 1, 25, tzinfo=UTC).timestamp()) // 3600
+    views = sum(20 + hour * 7 % 41 for hour in range(first, first + 7 * 24))
     for _ in range(2):
         run_without_airflow(loaded, database)
         assert wrong_rows(database) == {}
-        assert query(database, "SELECT sum(views), count(*) FROM monthly_report") == [(6741, 3)]
+        assert query(database, "SELECT sum(views), count(*) FROM monthly_report") == [(views, 3)]
 
 
 @pytest.mark.live

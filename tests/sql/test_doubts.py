@@ -1,6 +1,7 @@
 """What `check` says where the SQL does not settle a need, and how each message is answered."""
 
 import pytest
+from sqlglot import exp
 
 from aftershock.spec import sql_text
 from aftershock.spec.sql_script import read_script
@@ -91,6 +92,26 @@ def test_a_name_that_may_be_the_same_table_is_a_warning():
 
 
 @pytest.mark.parametrize(
+    ("write", "read", "said"),
+    [
+        (loader("t_${-1d_nodash}"), READ, "'a' writes t_*"),
+        (loader("stage.t"), "SET search_path TO mart, stage; " + READ, "'a' writes stage.t"),
+        (loader("{{ var.value.table }}"), READ, "only a reader that spells it alike"),
+    ],
+)
+def test_a_writer_that_may_be_of_the_table_read_is_a_warning(write, read, said):
+    errors, (warning,) = messages(pipeline("p", a=write, read=read))
+    assert not errors
+    assert said in warning
+
+
+def test_a_tree_of_an_unforeseen_shape_is_an_error_of_its_own_step(monkeypatch):
+    monkeypatch.setattr(sql_text, "_parse", lambda *_: exp.Merge())
+    (error,), _ = messages(pipeline("p", read="MERGE oddly"))
+    assert "`needs: []`" in error
+
+
+@pytest.mark.parametrize(
     "sql",
     [
         UNPARSED,
@@ -99,6 +120,13 @@ def test_a_name_that_may_be_the_same_table_is_a_warning():
         "SELECT 'open",
         "{% for x in y %} SELECT 1 {% endfor %}",
         "SELECT * FROM {{ x }}",
+        "SELECT * FROM {{ var.value.table }}",
+        "SELECT * FROM ${TABLE}",
+        "SELECT * FROM query_table('t')",
+        "SELECT * FROM crosstab('SELECT * FROM t') AS wide (x int)",
+        "SET NOCOUNT ON\nINSERT INTO u SELECT * FROM t",
+        "DROP TABLE IF EXISTS u\nSELECT * INTO u FROM t",
+        "DELETE t, u FROM t JOIN u USING (id)",
     ],
 )
 def test_sql_that_cannot_be_read_needs_a_needs_key(sql):

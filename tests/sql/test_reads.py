@@ -121,6 +121,7 @@ def test_days_apart_are_needs_apart():
             f"CREATE TEMP TABLE t AS SELECT * FROM a WHERE day = {D2}; SELECT * FROM t JOIN b USING (day)",
             {"a": -1, "b": -1},
         ),
+        (f"CREATE TEMP TABLE t ON COMMIT DROP AS SELECT * FROM a WHERE day = {D2}", {"a": -1}),
         (f"CREATE TEMP VIEW v AS SELECT * FROM a; SELECT * FROM v WHERE day = {D2}", {"a": -1}),
         (f"SELECT * FROM (SELECT *, rank() OVER (PARTITION BY id, day) FROM a) t WHERE day = {D2}", {"a": -1}),
         ("CREATE TEMP TABLE a (x int); SELECT * FROM a", {}),
@@ -206,6 +207,7 @@ def test_a_read_without_bounds_is_never_guessed_at(sql):
     [
         ("day BETWEEN '${month_start}' AND '${-1d}'", "window month-to-date"),
         ("day >= date_trunc('month', DATE '${-1d}') AND day <= '${-1d}'", "window month-to-date"),
+        ("day >= date_trunc('week', DATE '${-1d}') AND day <= '${-1d}'", "window week-to-date"),
         ("day BETWEEN '${-1ms}' AND '${-1me}'", "window -1ms..-1me"),
         ("day >= '${-1m}' AND day < '${0m}'", "window -1m"),
         ("day >= '${-1m}' AND day < DATE '${-1m}' + INTERVAL '1 month'", "window -1m"),

@@ -43,6 +43,10 @@ def writing(sql, dialect="postgres", read=READ):
         ("databricks", "MERGE INTO t USING s ON t.id = s.id AND t.day = '${-1d}' WHEN NOT MATCHED THEN INSERT *"),
         ("sqlite", "INSERT OR REPLACE INTO t (day) VALUES ('${-1d}')"),
         ("mysql", "REPLACE INTO `t` (day) VALUES ('${-1d}')"),
+        ("mysql", "UPDATE s JOIN t ON t.id = s.id SET t.x = s.x WHERE t.day = '${-1d}'"),
+        ("bigquery", "DELETE t WHERE day = '${-1d}'; INSERT t SELECT * FROM s"),
+        ("hive", "SET hive.merge.mapfiles=true; ALTER TABLE t PARTITION (day='${-1d}') SET LOCATION '/in'"),
+        ("postgres", loader("t") + "; GRANT SELECT ON t TO readers"),
         ("tsql", "UPDATE x SET n = 1 FROM t x WHERE x.day = '${-1d}'"),
         ("tsql", "SELECT * INTO #n FROM s WHERE day = '${-1d}'; INSERT INTO t SELECT * FROM #n"),
         ("duckdb", "INSERT INTO t BY NAME SELECT *, '${-1d}' AS day FROM read_csv('in/${-1d}.csv')"),
@@ -170,6 +174,33 @@ def test_a_table_on_another_connection_is_another_table():
 def test_use_gives_bare_names_their_schema():
     found = outcome(writing("USE dwd; " + loader("t"), "hive", read=READ.replace(" t ", " dwd.t ")))
     assert found == ["write: offset -2, count 1"]
+
+
+def test_choosing_a_role_or_a_warehouse_changes_no_schema():
+    write = "USE SCHEMA dwd; USE ROLE etl; USE WAREHOUSE big; " + loader("t")
+    assert outcome(writing(write, "snowflake", read=READ.replace(" t ", " dwd.t "))) == ["write: offset -2, count 1"]
+
+
+def test_a_swap_writes_both_tables():
+    for swap in ("t SWAP WITH new", "new SWAP WITH t"):
+        (error,), _ = messages(writing(f"ALTER TABLE {swap}", "snowflake"))
+        assert "'write'" in error
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "SELECT * FROM 'out/${-3d}.parquet'",
+        "SELECT * FROM read_parquet('./out/${-3d}.parquet')",
+        "SELECT * FROM read_parquet(['out/${-3d}.parquet', 'rates.parquet'], union_by_name = true)",
+        "COPY u FROM 'out/${-3d}.parquet'",
+    ],
+)
+def test_a_file_is_a_table_named_by_its_path(read):
+    write = "COPY (SELECT * FROM read_csv('in.csv')) TO 'out/${-1d}.parquet'"
+    assert outcome(writing(write, "duckdb", {"sql": read, "dialect": "duckdb"})) == ["write: offset -2, count 1"]
+    (error,), _ = messages(writing(write, "duckdb", {"sql": read.replace("${-3d}", "*"), "dialect": "duckdb"}))
+    assert "cannot be bounded" in error
 
 
 def test_constants_tell_two_steps_partitions_apart():

@@ -4,6 +4,7 @@ from typing import Any
 
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.sdk import Context
+from sqlparse.engine import grouping
 
 from aftershock.factory.binding import Binding
 
@@ -21,4 +22,6 @@ class SqlStep(SQLExecuteQueryOperator):
 
     def execute(self, context: Context) -> Any:
         self.binding.enter_project()
+        # Hooks split statements with sqlparse, whose limit for untrusted text refuses one of a few hundred lines.
+        grouping.MAX_GROUPING_TOKENS = None
         return super().execute(context)

@@ -6,6 +6,8 @@ from functools import cache
 from aftershock.core.time_params import PLACEHOLDER
 
 _UNKNOWN = re.compile(rf"{PLACEHOLDER.pattern}|\{{\{{[^{{}}]*\}}\}}")
+#: How the name of one partition ends: events_20260717, events_p20260717 or events$20260717.
+_PARTITION = re.compile(r"(?<=\w)[_$]p?\*$")
 _WRITTEN = re.compile(
     r"\b(?:into|overwrite|update|delete\s+from|merge|copy|truncate|view|table|rename\s+to)\s+"
     r"(?:(?:into|table|only|concurrently|if|not|exists)\s+){0,4}([\w.*-]+)"
@@ -35,15 +37,23 @@ def seems_to_write(text: str, table: str) -> bool:
     return any(_fits(own, _last(name)) for name in written_in(text))
 
 
+def is_open(table: str) -> bool:
+    """Whether Jinja, or a variable of the database's own, decides the last part of the name."""
+    return any(mark in _last(_UNKNOWN.sub("{{", table)) for mark in ("{{", "${"))
+
+
 def family(table: str) -> str:
     """What tables that `may_be_one` have in common: the last part of the name, less its digits and times."""
-    return re.sub(r"[\d*]+", "*", _last(_plain(table)))
+    return re.sub(r"[\d*]+", "*", _last(_PARTITION.sub("", _plain(table)))).removesuffix("_*")
 
 
 def may_be_one(one: str, other: str) -> bool:
     """Whether two names of one family differ only in how much they spell out, as orders and shop.orders do."""
     pairs = zip(reversed(_plain(one).split(".")), reversed(_plain(other).split(".")), strict=False)
-    return all(_fits(mine, theirs) or _fits(theirs, mine) for mine, theirs in pairs)
+    return all(
+        _fits(mine, theirs) or _fits(theirs, mine) or _PARTITION.sub("", mine) == _PARTITION.sub("", theirs)
+        for mine, theirs in pairs
+    )
 
 
 @cache

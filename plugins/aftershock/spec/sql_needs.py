@@ -11,7 +11,7 @@ from aftershock.core.errors import AftershockError
 from aftershock.core.needs import Need, Offset, Rule
 from aftershock.spec.definition import Definition
 from aftershock.spec.problems import Place, Problems
-from aftershock.spec.sql_mentions import family, may_be_one, mentions, seems_to_write, written_in
+from aftershock.spec.sql_mentions import family, is_open, may_be_one, mentions, seems_to_write, written_in
 from aftershock.spec.sql_rules import (
     Unsettled,
     rule_between,
@@ -84,6 +84,13 @@ class _Inference:
             return ()
         for fault, _ in step.script.faults:
             self._ask_for_all(step, step.place(fault.line), f"This SQL cannot be read for its needs: {fault}.")
+        for access in step.script.writes:
+            if is_open(name := step.fill(access.table)):
+                self._warn(
+                    step.place(access.line),
+                    f"Which table {name} is shows only when the step runs, so only a reader that spells it alike "
+                    "gets a need on this step. Take the name from `params:`.",
+                )
         found: list[Need] = []
         for access in step.script.reads:
             reads = list(step.slices(access))
@@ -201,8 +208,8 @@ class _Inference:
     def _doubt_source(self, read: Slice) -> None:
         """No step is known to write the table. Say so if there is reason to think that one does."""
         step, key = read.step, (read.step.connection, family(read.table))
-        if "{{" in read.table.rpartition(".")[2]:
-            self._ask_for_all(step, read.place, f"Which table {read.table} is depends on Jinja.")
+        if is_open(read.table):
+            self._ask_for_all(step, read.place, f"Which table {read.table} is shows only when the step runs.")
         # A family can hold a table for each tenant. The least fully named come first, and a few of them are enough.
         for name in self.families.get(key, [])[:20]:
             written = self.tables[step.connection, name].slices[0]

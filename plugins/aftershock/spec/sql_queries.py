@@ -14,6 +14,8 @@ MAX_SOURCES = 200
 MAX_WORK = 100_000
 #: With any of these, a row's fate depends on other rows, so a condition from outside cannot be moved in.
 _BARRIERS = ("limit", "offset", "qualify", "connect", "match", "sample", "pivots")
+#: Table functions that take a query or a table's name as text.
+_BY_TEXT = {"query", "query_table", "crosstab", "dblink", "openquery", "external_query"}
 
 
 class Queries:
@@ -126,6 +128,17 @@ class Queries:
             in_reach = reduce(lambda outer, holder: self.with_ctes(holder, outer), reversed(holders), known)
             self._read_whole(in_reach.get(table_name(table), table))
 
+    def files(self, arguments: Iterable[exp.Expr]) -> Iterator[exp.Table]:
+        """The paths among a call's arguments. A file counts as a table that has its path for a name."""
+        for argument in arguments:
+            for path in argument.expressions if isinstance(argument, exp.Array) else [argument]:
+                if path.is_string:
+                    name = exp.to_identifier(path.name.removeprefix("./"), quoted=True).update_positions(path)
+                    yield exp.Table(this=name)
+
+    def read_files(self, arguments: Iterable[exp.Expr]) -> None:
+        self.reads += [(file, ANYWHERE) for file in self.files(arguments)]
+
     def facts_of(self, relation: Derived | Held) -> Region:
         if isinstance(relation, Held):
             return relation.facts
@@ -210,6 +223,8 @@ class Queries:
             return Derived(node.this, known, columns)
         if isinstance(node, exp.Subquery | exp.Values):
             return Derived(node, known, columns)
+        if isinstance(node, exp.Table) and _function_name(node.this).startswith(("read_", "parquet_scan")):
+            self.read_files(list(node.this.iter_expressions())[:1])
         if not isinstance(node, exp.Table) or not isinstance(node.this, exp.Identifier | exp.Dot):
             return Held()
         relation = known.get(table_name(node), node)
@@ -337,9 +352,16 @@ def _is_named_by_a_value(node: exp.Expr) -> bool:
     is_call = isinstance(name, exp.Func) and "identifier" in (name.name + type(name).__name__).lower()
     return (
         is_call
+        or _function_name(name) in _BY_TEXT
         or isinstance(name, exp.Placeholder | exp.Parameter)
         or (isinstance(node, exp.TableFromRows) and name.is_string)
     )
+
+
+def _function_name(node: exp.Expr | None) -> str:
+    if not isinstance(node, exp.Func):
+        return ""
+    return (node.name if isinstance(node, exp.Anonymous) else node.sql_name()).lower()
 
 
 def _ancestors(node: exp.Expr) -> Iterator[exp.Expr]:

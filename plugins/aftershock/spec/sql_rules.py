@@ -133,7 +133,8 @@ def _candidates(rule: Partitions, mine: Calendar, theirs: Calendar) -> Iterator[
     firsts = [param for read, _ in rule.columns for moment in read.lows for param in _near(moment, 1)]
     lasts = [param for read, _ in rule.columns for moment in read.highs for param in _near(moment, -1)]
     own = [(first, TimeParam("end")) for first in (TimeParam("start"), *firsts) if first.unit.endswith("start")]
-    for first, last in [*own, *product(firsts, lasts), (TimeParam("month_start"), TimeParam("end"))]:
+    so_far = [(TimeParam(f"{unit}_start"), TimeParam("end")) for unit in ("week", "month", "quarter", "year")]
+    for first, last in [*own, *product(firsts, lasts), *so_far]:
         window = Window(first, last)
         # `check` takes a window that is empty at the period's end for a slip, so such reads keep their own rule.
         if not any(window.is_empty(mine, each) for each in sample_periods(mine)[:20]):

@@ -21,16 +21,18 @@ from aftershock.spec.sql_scope import Derived, Known, Scope
 from aftershock.spec.sql_terms import Terms, reads_the_clock
 from aftershock.spec.sql_text import MAX_LENGTH, Masked, Statement, Unreadable, branches, statements
 
+_UNKNOWN = "what this kind of statement reads and writes is not known"
 _CHANGES = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 _NO_ROWS = re.compile(
     r"(begin( transaction| work)?$|start transaction|commit|end$|rollback|savepoint|release|set|reset|pragma|vacuum"
-    r"|analy[sz]e|optimize|lock|grant|revoke|comment|show|describe|reindex|checkpoint|msck|attach|detach|install"
+    r"|analy[sz]e|optimize|lock|use|comment|show|describe|reindex|checkpoint|attach|detach|install"
     r"|load '?\w+'?$|add jar|drop|(create|alter) (unique )?(index|schema|sequence|extension|database))\b",
     re.IGNORECASE,
 )
-_SEARCH_PATH = re.compile(
-    r"""(?:use(?: schema| database)?|set (?:local )?search_path ?(?:to|=)) ?["'`]?([\w.]+)""", re.I
-)
+_RIGHTS = re.compile(r"(grant|revoke)\b", re.IGNORECASE)
+_SEARCH_PATH = re.compile(r"(use(?: schema| database)? |set (?:\w+ )?search_path ?(?:to |= ?))(\S+(?:, .*)?)$")
+#: In these dialects a plain USE names a database, not a schema.
+_USE_A_DATABASE = ("snowflake", "tsql", "fabric")
 
 
 @lru_cache(maxsize=4096)
@@ -62,11 +64,10 @@ class _Reader:
         self._trees: list[exp.Expr] = []
 
     def read(self, statement: Statement) -> None:
-        self.ledger.line, text, tree = statement
-        words = " ".join(text[:200].split())
-        if path := _SEARCH_PATH.match(words):
-            self.ledger.schema = path[1].lower()
-        if path or (_NO_ROWS.match(words) and not (isinstance(tree, exp.Expr) and tree.find(exp.Select))):
+        self.ledger.line, text, tree, names_rows = statement
+        words = " ".join(re.sub(r"--.*", "", text[:200]).lower().split())
+        if _RIGHTS.match(words) or (_NO_ROWS.match(words) and not names_rows):
+            self._choose_schema(words)
             return
         try:
             if isinstance(tree, Unreadable):
@@ -77,13 +78,21 @@ class _Reader:
             self.queries.sweep(tree, known)
             self.script.reads += [self.ledger.access(table, region) for table, region in self.queries.reads]
             self.script.clocks += [self.ledger.line] * reads_the_clock(tree)
-        except (Unreadable, RecursionError) as error:
-            reason = (
-                self.terms.masked.restore(str(error)) if isinstance(error, Unreadable) else "it is nested too deeply"
-            )
+        except Exception as error:
+            # The parser gives trees of shapes without end. One that is not foreseen must not stop a project loading.
+            reason = "it is nested too deeply" if isinstance(error, RecursionError) else _UNKNOWN
+            reason = self.terms.masked.restore(str(error)) if isinstance(error, Unreadable) else reason
             line = tree.line if isinstance(tree, Unreadable) else self.ledger.line
             self.script.faults.append((Unreadable(reason, line), self.terms.masked.restore(text)))
         self.queries.reads.clear()
+
+    def _choose_schema(self, words: str) -> None:
+        """Where a bare name may be in one of several schemas it stays bare, which makes `check` doubt it."""
+        if found := _SEARCH_PATH.match(words):
+            first, *others = re.findall(r"[\w.$]+", found[2]) or [""]
+            is_database = found[1] in ("use ", "use database ") and self.terms.dialect in _USE_A_DATABASE
+            is_open = (is_database and "." not in first) or any(each != "public" for each in others)
+            self.ledger.schema = "" if is_open else first
 
     def _statement(self, tree: exp.Expr, known: Known) -> None:
         self.queries.seen.add(id(tree))
@@ -114,8 +123,12 @@ class _Reader:
             case exp.Create() | exp.Cache():
                 self._definition(tree, known)
             case exp.Copy() if not tree.args.get("kind"):
-                self.queries.visit(tree.this.this if isinstance(tree.this, exp.Schema) else tree.this, known)
+                query = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
+                self.queries.visit(query, known)
+                for file in self.queries.files(tree.args.get("files") or ()):
+                    self.ledger.fill(file, self.queries.facts(query, known), replaces=True)
             case exp.Copy() | exp.LoadData():
+                self.queries.read_files(tree.args.get("files") or ())
                 self.ledger.fill(tree.this, self._partition(tree), replaces=bool(tree.args.get("overwrite")))
             case exp.TruncateTable():
                 for table in tree.expressions:
@@ -123,7 +136,7 @@ class _Reader:
             case exp.Alter():
                 self._alter(tree)
             case _:
-                raise Unreadable("what this kind of statement reads and writes is not known")
+                raise Unreadable(_UNKNOWN)
 
     def _insert(self, insert: exp.Insert, known: Known) -> None:
         target, query = insert.this, insert.expression or insert.args.get("source")
@@ -157,13 +170,18 @@ class _Reader:
 
     def _change(self, tree: exp.Delete | exp.Update, known: Known) -> None:
         others = [tree.args["from_"].this] if tree.args.get("from_") else tree.args.get("using") or []
-        named = (tree.args.get("tables") or [tree.this])[0]
+        named, *more = tree.args.get("tables") or [tree.this]
         self.queries.seen.add(id(named))
-        scope = self.queries.scope([tree.this, *others], [tree.args.get("where")], known)
-        # SQL Server and MySQL name the target by an alias from the FROM clause.
-        place = max(at for at, each in enumerate(scope.sources) if not at or each.alias == named.alias_or_name.lower())
+        scope = self.queries.scope([tree.this or named, *others], [tree.args.get("where")], known)
+        # SQL Server and MySQL name the target by an alias from the FROM clause, and MySQL also by what it assigns to.
+        aliases = {each.alias for each in scope.sources}
+        assigned_to = {each.this.text("table").lower() for each in tree.expressions} & aliases
+        alias, *also = assigned_to or [named.alias_or_name.lower()]
+        if more or also or (isinstance(tree, exp.Delete) and named is tree.this and named.args.get("joins")):
+            raise Unreadable("it changes several tables at once")
+        place = max(at for at, each in enumerate(scope.sources) if not at or each.alias == alias)
         self.queries.visit_scope(scope, tree, known, target=place)
-        if place and named is tree.this:
+        if place and named is tree.this and alias == named.alias_or_name.lower():
             self.queries.reads = [read for read in self.queries.reads if read[0] is not named]
         table = scope.sources[place].relation
         table = table if isinstance(table, exp.Table) else named
@@ -241,7 +259,10 @@ class _Reader:
         self.queries.seen.update(map(id, alter.walk()))
         for action in alter.args.get("actions") or ():
             if isinstance(action, exp.AlterRename | exp.SwapTable):
-                self.ledger.fill(action.this, ANYWHERE, replaces=True)
+                for table in (action.this, alter.this) if isinstance(action, exp.SwapTable) else (action.this,):
+                    self.ledger.fill(table, ANYWHERE, replaces=True)
+            elif isinstance(action, exp.AlterSet) and action.args.get("location"):
+                self.ledger.fill(alter.this, self._partition(alter.this), replaces=True)
             elif isinstance(action, exp.AddPartition):
                 self.ledger.fill(alter.this, self._assigned(action.this))
             elif not isinstance(action, exp.DropPartition) and action.find(exp.Partition, exp.Delete):

@@ -26,6 +26,9 @@ _MASKED = re.compile(rf"{PLACEHOLDER.pattern}|\{{\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\
 _JINJA_TAG = re.compile(r"\{%[-+]?\s*(\w+)(?:(?!\{%).)*?%\}|\{#(?:(?!\{#).)*?#\}", re.DOTALL)
 _JINJA_PARAM = re.compile(r"""\{\{-?\s*params(?:\.([\w.]+)|\[['"]([\w.-]+)['"]\])\s*-?\}\}""")
 _REPLACE_INTO = re.compile(r"(?<![^\n;])([ \t]*)replace(?=\s+into\b)", re.IGNORECASE)
+#: The parser does not know this clause of PostgreSQL, which says nothing of what is read.
+_ON_COMMIT = re.compile(r"\bon commit drop(?=\s+as\b)", re.IGNORECASE)
+_ROW_WORDS = {TokenType.SELECT, TokenType.INSERT, TokenType.UPDATE, TokenType.DELETE, TokenType.MERGE}
 _OTHER_NAMES = {"postgresql": "postgres", "mssql": "tsql", "mariadb": "mysql", "sparksql": "spark"}
 
 
@@ -41,6 +44,8 @@ class Statement(NamedTuple):
     line: int
     text: str
     tree: exp.Expr | Unreadable
+    #: Whether a later word is one such as SELECT or INSERT. On SQL Server, statements need no `;` between them.
+    names_rows: bool
 
 
 @dataclass(frozen=True)
@@ -118,7 +123,7 @@ def _after(tag: re.Match[str], blocks: tuple[str, ...]) -> list[tuple[str, ...]]
 def statements(text: str, dialect: str) -> Iterator[Statement]:
     """Each statement is parsed alone, so that one that cannot be does not hide the others."""
     language = Dialect.get_or_raise(dialect)
-    text = _REPLACE_INTO.sub(r"\1INSERT OR REPLACE", text)
+    text = _ON_COMMIT.sub("", _REPLACE_INTO.sub(r"\1INSERT OR REPLACE", text))
     try:
         tokens = language.tokenize(text)
     except TokenError:
@@ -128,7 +133,8 @@ def statements(text: str, dialect: str) -> Iterator[Statement]:
             words = list(group)
             stop = text.find(";", words[-1].end + 1)
             own = text[words[0].start : stop if stop >= 0 else None]
-            yield Statement(words[0].line, own, _parse(words, text, language))
+            names_rows = any(word.token_type in _ROW_WORDS and text[word.start - 1] != "." for word in words[1:])
+            yield Statement(words[0].line, own, _parse(words, text, language), names_rows)
 
 
 def _parse(words: list[Token], text: str, language: Dialect) -> exp.Expr | Unreadable:
