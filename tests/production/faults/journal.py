@@ -1,0 +1,93 @@
+"""Triggers in the metadata database that record, by transaction, every try that is undone and every clear of ours."""
+
+from collections import defaultdict
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import psycopg
+
+_INSTALL = """
+create schema journal;
+create table journal.undone (xid bigint default txid_current(), dag text, task text, state text);
+create table journal.clears (xid bigint default txid_current(), dag text, planned jsonb, begun text[]);
+
+create view journal.steps as
+select t.id, t.dag_id, t.run_id, t.task_id, t.state, t.pid, t.working_set, r.state as run_state,
+    t.dag_id || '.' || t.task_id || '@' || to_char(r.logical_date at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI') as task
+from task_instance t join dag_run r using (dag_id, run_id) where t.task_id not like '%.wait';
+
+create function journal.note_undone() returns trigger language plpgsql as $$ begin
+    insert into journal.undone (dag, task, state) select dag_id, task, old.state from journal.steps where id = old.id;
+    return null;
+end $$;
+create trigger undone after update on task_instance for each row when (
+    old.working_set and (
+        new.working_set is null
+        or new.state is distinct from old.state and (old.state = 'success' or new.state = 'restarting')
+    )
+) execute function journal.note_undone();
+
+-- Deferred, so it runs as the clear commits. `stalled_clears` holds the lock.
+create function journal.note_clear() returns trigger language plpgsql as $$ begin
+    insert into journal.clears (dag, planned, begun) values (new.dag_id, new.extra::jsonb -> 'tasks', array(
+        select task from journal.steps where dag_id = new.dag_id and working_set and state <> 'restarting'
+    ));
+    if new.owner <> 'aftershock' then
+        perform pg_advisory_xact_lock_shared(7, 7);
+    end if;
+    return null;
+end $$;
+create constraint trigger cleared after insert on log initially deferred for each row
+when (new.event = 'aftershock_clear') execute function journal.note_clear();
+"""
+
+
+class Step(NamedTuple):
+    state: str | None
+    run_state: str
+    pid: int | None
+
+
+def full_name(ref):
+    """A task as Aftershock prints it, with the period as its first minute."""
+    return (ref + "T00:00")[: ref.index("@") + 17]
+
+
+class Journal:
+    def __init__(self, cluster):
+        self._cluster = cluster
+        if not cluster.sql("select from pg_namespace where nspname = 'journal'"):
+            with psycopg.connect(cluster.database_url) as connection:
+                connection.execute(_INSTALL)
+
+    def steps(self, dags):
+        query = "select task, state, run_state, pid from journal.steps where working_set and dag_id = any(?)"
+        return {task: Step(*rest) for task, *rest in self._cluster.sql(query, list(dags))}
+
+    @contextmanager
+    def stalled_clears(self):
+        """Stop users' clears once they have written everything. Gives a function that says whether one is stopped."""
+        with psycopg.connect(self._cluster.database_url, autocommit=True) as connection:
+            connection.execute("select pg_advisory_lock(7, 7)")
+            waiting = "select from pg_locks where locktype = 'advisory' and (classid, objid) = (7, 7) and not granted"
+            yield lambda: bool(self._cluster.sql(waiting))
+
+    def findings(self, dags, undone_by_hand):
+        """What went against a plan. `undone_by_hand` counts the requests to Airflow itself that touched each task."""
+        planned, found = defaultdict(set), []
+        for xid, plan, begun in self._rows("select xid, planned, begun from journal.clears", dags):
+            planned[xid] |= set(map(full_name, plan))
+            found += [f"half applied: a clear left {task}" for task in begun if task in planned[xid]]
+        allowed = undone_by_hand.copy()
+        for xid, task, state in self._rows("select xid, task, state from journal.undone", dags):
+            if xid in planned:
+                if task not in planned[xid]:
+                    found.append(f"outside the plan: a clear undid {task}")
+            elif state == "success":
+                allowed[task] -= 1
+                if allowed[task] < 0:
+                    found.append(f"outside the plan: the success of {task} was undone by no whole clear")
+        return found
+
+    def _rows(self, query, dags):
+        return self._cluster.sql(f"{query} where dag = any(?)", list(dags))
