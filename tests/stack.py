@@ -53,7 +53,7 @@ class Project:
         write(self.root, files)
 
     def command(self, *words, program="aftershock", **options):
-        env = {**self.env, **({"AIRFLOW_HOME": str(self.home)} if program == "airflow" else {})}
+        env = {**self.env, **({"AIRFLOW_HOME": str(self.home)} if program != "aftershock" else {})}
         options = options or {"stdin": subprocess.DEVNULL, "timeout": 400}
         return subprocess.run(
             [BIN / program, *words], cwd=self.root, env=env, capture_output=True, text=True, **options

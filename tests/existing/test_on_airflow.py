@@ -6,13 +6,13 @@ from tests.live.scene import CONTROLLED, Scene
 from tests.stack import refs, wait_until
 
 HEAD = """
-from datetime import datetime, timedelta, UTC
+from datetime import datetime, timedelta
 from types import SimpleNamespace
 from airflow.sdk import DAG, task
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from dateutil.relativedelta import relativedelta
-MONTHLY = dict(schedule="@monthly", start_date=datetime(2026, 6, 1, tzinfo=UTC), end_date=datetime(2026, 9, 1, tzinfo=UTC))
+MONTHLY = dict(schedule="@monthly", start_date=datetime(2026, 6, 1), end_date=datetime(2026, 9, 1))
 
 def step(name, **options):
     @task(task_id=name, **options)
@@ -108,7 +108,8 @@ with DAG("mixed_in", **MONTHLY):
 with DAG("mixed_out", **MONTHLY):
     WaitFor(task_id="wait", needs=[Need(task="mixed_python.total", offset=-1)]) >> step("send")
 total = Step(bash="true", needs=["mixed_file.sum"])
-globals().update(build_dags(__file__, Pipeline(pipeline="mixed_python", period="month", start="2026-07", end="2026-07", tasks={"total": total})))
+declared = Pipeline(pipeline="mixed_python", period="month", start="2026-07", end="2026-07", tasks={"total": total})
+globals().update(build_dags(__file__, declared))
 """,
         *("mixed_out", "mixed_file", "mixed_python"),
         files={

@@ -151,7 +151,8 @@ def test_sensors_that_can_never_be_met():
 
 
 def test_needs_in_both_directions_between_a_pipeline_and_a_dag():
-    text = "pipeline: p\nperiod: month\nstart: 2026-01\ntasks: {sum: {bash: x, needs: {task: up.other, hand_written: true}}}"
+    text = "pipeline: p\nperiod: month\nstart: 2026-01\n"
+    text += "tasks: {sum: {bash: x, needs: {task: up.other, hand_written: true}}}"
     with dag("down") as down:
         WaitFor(task_id="wait", needs=[Need(task="p.sum", window="-1m")]) >> Empty(task_id="read")
     every = graph(upstream(), down, pipeline=text)

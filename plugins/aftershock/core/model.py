@@ -67,6 +67,8 @@ class Step:
     # The rest describe tasks of hand-written DAGs.
     #: One of our own sensors, which the reconciler finishes.
     parked: bool = False
+    #: Airflow expands it into copies, which count as one task.
+    mapped: bool = False
     #: It may start while an input has failed or is still running, so only a new try of one makes it stale.
     tolerant: bool = False
     #: A setup or teardown, whose rerun changes no result; and those that a clear of this task takes along.

@@ -31,7 +31,10 @@ class RunCalendar(Calendar):
         return period - _OFF_GRID if is_off_grid(period) else self.grid.start(period)
 
     def name(self, period: int) -> str:  # type: ignore[override]
-        return self.local(self.start(period)).isoformat() if is_off_grid(period) else self.grid.name(period)
+        """A period that holds other runs than its own goes by its logical date, so that a name means one run."""
+        if is_off_grid(period) or (self.off_grid and self.off_grid_within(self.start(period), self.end(period))):
+            return self.local(self.start(period)).isoformat()
+        return self.grid.name(period)
 
     def exactly(self, instant: float) -> int:
         period = self.grid.index(instant)

@@ -1,23 +1,29 @@
 """Applying a clear plan, in one transaction, through Airflow's own clear function."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 from airflow.models.dagrun import DagRun
 from airflow.models.task_coordinates import LOOP_GATE_OPERATOR
 from airflow.models.taskinstance import TaskInstance, clear_task_instances, clear_task_instances_for_runs
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, lazyload
+from sqlalchemy.orm.attributes import set_committed_value
 
 from aftershock.core.clear_plan import ClearPlan, ClearRequest, plan_clear, task_ids
 from aftershock.core.errors import AftershockError
 from aftershock.core.overview import Overview
+from aftershock.core.snapshot import FINISHED
 from aftershock.metadb.audit import audit
 from aftershock.metadb.mirror import Mirror
+from aftershock.metadb.next_tries import open_next_tries, remembering_dag_versions
 from aftershock.metadb.rows import CURRENT, in_runs, tasks
 from aftershock.metadb.runs import bring_up_to_date, lock_runs, requeue
 from aftershock.metadb.sessions import in_batches, retrying, writing
 
 Authorize = Callable[[set[str]], None]
+_TASKS_AT_ONCE = 2000
+_RUNS_AT_ONCE = 50
 
 
 class PlanChanged(AftershockError):
@@ -73,7 +79,20 @@ def apply_plan(
 
 def clear_instances(session: Session, wanted: dict[DagRun, set[str]], workers_are_gone: bool = False) -> None:
     """Clear task instances by id in runs that the caller has locked."""
-    instances = _lock_instances(session, wanted)
+    # For each run, Airflow goes through every object in the session, so it is given a few runs at a time.
+    batch: dict[DagRun, set[str]] = {}
+    size = 0
+    for place, (run, names) in enumerate(sorted(wanted.items(), key=lambda item: (item[0].dag_id, item[0].run_id)), 1):
+        batch[run] = names
+        size += len(names)
+        if size >= _TASKS_AT_ONCE or len(batch) == _RUNS_AT_ONCE or place == len(wanted):
+            for instance in _clear_batch(session, batch, workers_are_gone):
+                session.expunge(instance)
+            batch, size = {}, 0
+
+
+def _clear_batch(session: Session, wanted: dict[DagRun, set[str]], workers_are_gone: bool) -> list[TaskInstance]:
+    instances = _pending_instances(session, wanted)
     found: dict[tuple[str, str], set[str]] = {}
     for instance in instances:
         found.setdefault((instance.dag_id, instance.run_id), set()).add(instance.task_id)
@@ -95,16 +114,39 @@ def clear_instances(session: Session, wanted: dict[DagRun, set[str]], workers_ar
     if any(each.operator == LOOP_GATE_OPERATOR for each in instances):
         # Only this entry point also drops the later passes of a hand-written DAG's loop.
         clear_task_instances_for_runs(instances, session=session, whole_task_keys=whole)
-        return
-    for instance in clear_task_instances(instances, session, whole_task_keys=whole):
+        return []
+    with remembering_dag_versions(session):
+        cleared = clear_task_instances(instances, session, whole_task_keys=whole)
+    for instance in cleared:
         if instance.dag_run in outdated and instance.state is None:
             instance.dag_version_id = instance.dag_run.created_dag_version_id
+    session.flush()
+    return cleared
 
 
-def _lock_instances(session: Session, wanted: dict[DagRun, set[str]]) -> list[TaskInstance]:
+def _pending_instances(session: Session, wanted: dict[DagRun, set[str]]) -> list[TaskInstance]:
+    """The locked task instances, with those that have plainly finished already replaced by their next tries."""
+    rows = _lock_rows(session, wanted)
+    # Airflow regenerates the copies of mapped tasks and loops in its own way.
+    special = {(row.dag_id, row.run_id) for row in rows if row.region_index >= 0 or row.operator == LOOP_GATE_OPERATOR}
+    finished = {row.id for row in rows if row.state in FINISHED and (row.dag_id, row.run_id) not in special}
+    ids = [row.id for row in rows if row.id not in finished] + open_next_tries(session, sorted(finished))
+    # The runs are in the session already.
+    query = select(TaskInstance).options(lazyload(TaskInstance.dag_run)).execution_options(populate_existing=True)
+    instances = [each for batch in in_batches(ids) for each in session.scalars(query.where(TaskInstance.id.in_(batch)))]
+    runs = {(run.dag_id, run.run_id): run for run in wanted}
+    for instance in instances:
+        set_committed_value(instance, "dag_run", runs[instance.dag_id, instance.run_id])
+    return instances
+
+
+def _lock_rows(session: Session, wanted: dict[DagRun, set[str]]) -> list[Any]:
     by_id: dict[tuple[str, str], Collection[str]] = {(run.dag_id, run.run_id): names for run, names in wanted.items()}
     every_name = set[str]().union(*wanted.values())
     keys = select(tasks.id, tasks.dag_id, tasks.run_id, tasks.task_id).where(CURRENT, tasks.task_id.in_(every_name))
+    columns = tasks.id, tasks.dag_id, tasks.run_id, tasks.state, tasks.region_index, tasks.operator
+    # As strong a lock as archiving a try takes, which changes a unique key.
+    query = select(*columns).where(CURRENT).order_by(tasks.id).with_for_update()
     while True:
         ids = sorted(
             row_id
@@ -112,11 +154,9 @@ def _lock_instances(session: Session, wanted: dict[DagRun, set[str]]) -> list[Ta
             for row_id, dag, run_id, name in session.connection().execute(keys.where(condition))
             if name in by_id[dag, run_id]
         )
-        query = select(TaskInstance).order_by(TaskInstance.id).with_for_update(of=TaskInstance, key_share=True)
-        query = query.execution_options(populate_existing=True)
-        instances = [
-            each for batch in in_batches(ids) for each in session.scalars(query.where(TaskInstance.id.in_(batch)))
+        rows = [
+            row for batch in in_batches(ids) for row in session.connection().execute(query.where(tasks.id.in_(batch)))
         ]
         # A worker can end a try, and so replace its row, between the two statements.
-        if len(instances) == len(ids):
-            return instances
+        if len(rows) == len(ids):
+            return rows

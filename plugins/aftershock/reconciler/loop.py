@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from airflow.configuration import conf
 
@@ -44,14 +45,13 @@ class Reconciler:
     def tick(self) -> None:
         with self.mirror.view() as overview:
             dirty = self._steer(overview)
+            tick = Tick(
+                overview, overview.now, dirty, self._moves, self._guests, self._scheduling, self.mirror, wake, self._job
+            )
             for place, duty in enumerate(self.duties):
                 due = dirty | self._owed.pop(place) if place in self._owed else dirty
                 try:
-                    duty.tick(
-                        Tick(
-                            overview, overview.now, due, self._moves, self._guests, self._scheduling, self.mirror, wake
-                        )
-                    )
+                    duty.tick(replace(tick, dirty=due))
                 except Exception:
                     log.exception("Aftershock's %s failed, and will be tried again", type(duty).__name__)
                     self._owed[place] = due

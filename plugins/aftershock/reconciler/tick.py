@@ -25,6 +25,8 @@ class Tick:
     mirror: Mirror
     #: Makes the loop tick again at once. Safe to call from any thread.
     wake: Callable[[], None]
+    #: This reconciler's row in Airflow's job table. None until its first heartbeat.
+    job: int | None = None
 
 
 class Duty(Protocol):

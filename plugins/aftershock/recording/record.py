@@ -65,6 +65,7 @@ def _task(task: Any, grid: Calendar, has_setups: bool) -> Record:
         "past": [task.task_id, *sorted(task.downstream_task_ids if task.wait_for_downstream else ())]
         * task.depends_on_past,
         "tolerant": task.trigger_rule not in _STRICT or _is_interleaved(task.task_group),
+        "mapped": task.get_needs_expansion(),
         "scaffold": task.is_setup or task.is_teardown,
         "brings": has_setups and sorted({each.task_id for each in _setups_and_teardowns(task)}),
         "outlets": sorted({name for outlet in task.outlets or () for name in _asset_names(outlet)}),

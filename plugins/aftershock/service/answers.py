@@ -21,8 +21,9 @@ Visible = Container[str] | None
 
 
 def task_json(graph: Graph, task: Task, **more: Any) -> Document:
-    period, start, end = _period_json(graph.dags[task.dag].calendar, task.period)
-    return {"dag": task.dag, "task": task.step, "period": period, "start": start, "end": end, **more}
+    on = graph.dags[task.dag].calendar
+    start, end = _span_json(on, task.period)
+    return {"dag": task.dag, "task": task.step, "period": on.name(task.period), "start": start, "end": end, **more}
 
 
 def status(overview: Overview, visible: Visible = None, only: Visible = None) -> Document:
@@ -69,8 +70,8 @@ def impact(overview: Overview, refs: Iterable[str], visible: Visible = None) -> 
         "tasks": list(map(described, shown(radius))),
         "named": list(map(described, graph.in_order(named))),
         "hidden": shown.hidden,
-        "unknown": _unknown(graph, [*named, *radius], visible),
-        "deadlines": _at_risk(overview, named, visible),
+        "unknown": unknown_json(graph, [*named, *radius], visible),
+        "deadlines": at_risk(overview, named, visible),
     }
 
 
@@ -89,8 +90,8 @@ def clear_plan(overview: Overview, plan: ClearPlan, visible: Visible = None) -> 
         "without_run": listed(plan.without_run),
         "hidden": shown.hidden,
         "expected_seconds": expected_seconds(overview, plan.rerun) if plan.rerun else 0,
-        "deadlines": _at_risk(overview, plan.rerun, visible),
-        "unknown": _unknown(graph, plan.rerun, visible),
+        "deadlines": at_risk(overview, plan.rerun, visible),
+        "unknown": unknown_json(graph, plan.rerun, visible),
         "token": plan.token,
     }
 
@@ -107,7 +108,7 @@ class _Shown:
         return shown if ordered else self._graph.in_order(shown)
 
 
-def _unknown(graph: Graph, tasks: Iterable[Task], visible: Visible) -> list[Document]:
+def unknown_json(graph: Graph, tasks: Iterable[Task], visible: Visible) -> list[Document]:
     """What may also follow from the tasks, though it is in no count."""
     masked = {"dag": None, "task": None, "reason": "an edge into a DAG that you may not read cannot be followed"}
     return [
@@ -118,11 +119,11 @@ def _unknown(graph: Graph, tasks: Iterable[Task], visible: Visible) -> list[Docu
     ]
 
 
-def _at_risk(overview: Overview, tasks: Iterable[Task], visible: Visible) -> list[Any]:
+def at_risk(overview: Overview, tasks: Iterable[Task], visible: Visible) -> list[Any]:
     return [each for each in deadlines_at_risk(overview, list(tasks)) if visible is None or each["dag"] in visible]
 
 
 @lru_cache(maxsize=65536)
-def _period_json(on: Calendar, period: int) -> tuple[str, str, str]:
+def _span_json(on: Calendar, period: int) -> tuple[str, str]:
     span = on.period(period)
-    return span.name, span.start.isoformat(), span.end.isoformat()
+    return span.start.isoformat(), span.end.isoformat()
