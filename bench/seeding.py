@@ -30,7 +30,7 @@ from aftershock.metadb.sessions import is_sqlite, reading, to_datetime, writing
 
 #: Seconds that every task took, and that passed before the next began.
 DURATION, GAP = 10, 2
-#: From this many rows on, building PostgreSQL's indexes anew is faster than keeping them current.
+#: For this many rows, and more than it has, building PostgreSQL's indexes anew is faster than keeping them current.
 _BULK = 200_000
 _COLUMNS = (
     "id, dag_id, run_id, dag_version_id, task_id, task_display_name, operator, pool, pool_slots, queue, max_tries, "
@@ -182,7 +182,8 @@ def _store(session: Session, blocks: list[tuple[str, list[str]]]) -> int:
             cursor.executemany(statement, ([None if x == _NULL else x for x in row.split("\t")] for row in rows))
         return count
     cursor.execute("set local timezone = 'UTC'")
-    indexes = _without_indexes(cursor) if count >= _BULK else nullcontext()
+    is_bulk = count >= max(_BULK, cursor.execute("select count(*) from task_instance").fetchone()[0])
+    indexes = _without_indexes(cursor) if is_bulk else nullcontext()
     with indexes, cursor.copy(f"copy task_instance ({_COLUMNS}) from stdin") as copy:
         for rows in chunks:
             copy.write("\n".join(rows) + "\n")

@@ -1,0 +1,96 @@
+"""`status`, the nav page and an idle reconciler tick on a large estate, beside the same on a tenth of it."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from math import ceil
+
+from aftershock.spec.loaders import TASKS_PER_LOADER
+from bench.cluster import Cluster, cluster
+from bench.results import Goal, Line, expect, timed, under
+from bench.workloads import pipeline_file, shape, tenant_names
+from tests.stack import wait_until
+
+TENANTS, STEPS = 250, 1200
+#: Ten periods are stored, and the eleventh is started later.
+LAST, NEXT = "2026-01-10", "2026-01-11"
+#: One tenant in this many has a failed task in the last period.
+FAILING = 25
+IN_STEP = Goal("at most 10x", lambda large, small: large <= 10 * small)
+Figures = dict[str, list[float]]
+#: Each figure's unit and goal.
+_WORK = {
+    "`status`, command": ("s", under(2)),
+    "`status`, command, peak memory": ("MB", IN_STEP),
+    "`status`, HTTP": ("s", under(2)),
+    "Nav page's requests": ("s", under(2)),
+    "Nav page's requests, the first after a restart": ("s", IN_STEP),
+    "Idle tick": ("s", under(0.2)),
+    "First tick ever, which reads every task": ("s", None),
+    "Idle tick, with every tenant's next run open": ("s", under(0.2)),
+    "Reconciler, with every tenant's next run open, peak memory": ("MB", IN_STEP),
+}
+
+
+def measure(quick: bool) -> Iterator[Line]:
+    tenants, steps = (20, 100) if quick else (TENANTS, STEPS)
+    figures = []
+    for count in (tenants // 10, tenants):
+        with cluster({}) as airflow:
+            store_estate(airflow, count, steps)
+            figures.append(look_at(airflow, count) | look_at_open_runs(airflow))
+    for work, (unit, goal) in _WORK.items():
+        name = f"{work}, {tenants * steps:,} tasks a period"
+        yield Line(name, figures[1][work], "A tenth of the size", figures[0][work], goal, unit)
+
+
+def store_estate(airflow: Cluster, tenants: int, steps: int) -> None:
+    """Airflow's DAG processor loads it, under its default timeouts."""
+    loader = (airflow.root / "dags" / "aftershock_dags.py").read_text()
+    airflow.write({f"dags/aftershock_dags_{n}.py": loader for n in range(1, ceil(tenants * steps / TASKS_PER_LOADER))})
+    airflow.write(
+        {"dags/estate.yaml": pipeline_file("estate", shape(steps), tenants, f"start: 2026-01-01\nend: {NEXT}")}
+    )
+    airflow.env |= {
+        "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "30",
+        "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "50",
+    }
+    with airflow.running("dag-processor"):
+        wait_until(
+            lambda: airflow.value("select count(*) from serialized_dag") == tenants,
+            airflow.components["dag-processor"].tail,
+            timeout=900,
+            every=1,
+        )
+    expect(airflow.sql("select stacktrace from import_error"), [], "Import errors")
+    failed = [f"--failed=estate__{name}.s{steps // 4}@{LAST}" for name in tenant_names(tenants)[::FAILING]]
+    airflow.seed("--to", LAST, *failed)
+    airflow.sql("vacuum task_instance")
+
+
+def look_at(airflow: Cluster, tenants: int) -> Figures:
+    ticks = airflow.probe("ticks", "15")
+    commands = [airflow.run("aftershock", "status", "--json", codes=(1,)) for _ in range(5)]
+    status = json.loads(commands[0].output)
+    steps = "select count(*) from task_instance where task_id not like '%%.wait' and state = %s"
+    counts = len(status["failed"]), len(status["stale"]), status["done"]
+    expect(counts, (ceil(tenants / FAILING), 0, airflow.value(steps, "success")), "Failed, stale and done tasks")
+
+    def nav_page() -> None:
+        airflow.api("GET", "/aftershock/api/views/health")
+        airflow.api("GET", "/aftershock/api/views/troubles")
+
+    with airflow.running("api-server"):
+        first = timed(nav_page)
+        pages = [timed(nav_page) for _ in range(7)]
+        answers = [timed(partial(airflow.api, "GET", "/aftershock/api/status")) for _ in range(7)]
+    seconds, megabytes, _ = map(list, zip(*commands, strict=True))
+    return dict(
+        zip(_WORK, (seconds, megabytes, answers, pages, [first], ticks["idle"], [ticks["first"]]), strict=False)
+    )
+
+
+def look_at_open_runs(airflow: Cluster) -> Figures:
+    airflow.seed("--from", NEXT, "--pending", f"estate.s0@{NEXT}")
+    ticks = airflow.probe("ticks", "15")
+    return dict(zip(list(_WORK)[-2:], (ticks["idle"], [ticks["megabytes"]]), strict=True))
