@@ -1,6 +1,9 @@
 """Life goes on around old runs."""
 
+import pytest
+
 from tests.live.scene import SHORT
+from tests.stack import Project
 
 
 def test_steps_are_added_renamed_and_removed(scene):
@@ -64,3 +67,19 @@ def test_the_period_or_zone_changes(scene):
     scene.settle()
     assert scene.began_after("consumption@08", "screen@08")
     assert scene.status("stale") == []
+
+
+@pytest.mark.live
+def test_compressed_dags_and_db_clean(tmp_path):
+    project = Project(tmp_path, {"AIRFLOW__CORE__COMPRESS_SERIALIZED_DAGS": "True"})
+    steps = "tasks: {a: {bash: 'true'}, b: {bash: 'true', needs: {task: a, offset: -1}}}"
+    project.write({"dags/p.yaml": f"pipeline: p\nperiod: month\nstart: 2026-07\nend: 2026-09\n{steps}"})
+    assert len(project.cli("run", codes=[0])["ran"]) == 6
+    assert project.sql("select count(*) from serialized_dag where data_compressed is not null") == [(1,)]
+    project.sql("update dag_run set start_date = logical_date where logical_date < '2026-07-02'")
+    project.airflow("db", "clean", "--clean-before-timestamp", "2026-07-15", "--skip-archive", "--yes")
+    assert project.sql("select count(*) from dag_run") == [(2,)]
+    status = project.cli("status")
+    assert (status["done"], status["stale"], status["waiting"]) == (4, [], [])
+    project.cli("clear", "p.b@2026-08", "--yes")
+    assert "its run was deleted" in project.cli("status")["waiting"][0]["reason"]

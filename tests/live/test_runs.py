@@ -40,10 +40,10 @@ def test_manual_runs_stand_for_their_period_or_are_refused(scene):
 
 
 def test_a_run_made_early_is_held_until_it_is_due(scene):
-    scene.declare("only: {}", delay="36500d").trigger(7)
+    scene.declare("only: {}", delay="3650d").trigger(7)
     query = "select run_after from dag_run where dag_id = ?"
-    wait_until(lambda: scene.airflow.sql(query, scene.dag)[0][0].startswith("2126"))
-    assert "is not due until 2126" in scene.reason("only@07")
+    wait_until(lambda: scene.airflow.sql(query, scene.dag)[0][0].startswith("2036"))
+    assert "is not due until 2036" in scene.reason("only@07")
     assert scene.launches() == []
 
 

@@ -1,0 +1,79 @@
+"""Random pipelines under random clears and failures, against results that remember what they read."""
+
+import random
+
+import pytest
+
+from aftershock.core.clear_plan import ClearRequest, plan_clear
+from tests.builders import graph
+from tests.state.world import World
+
+SPANS = {"day": ("2026-03-02", "2026-03-08"), "12h": ("2026-03-02", "2026-03-08"), "week": ("2026-W10", "2026-W10")}
+
+
+def random_graph(chance):
+    texts, earlier = [], []
+    for name in ("p", "q", "r")[: chance.randint(1, 3)]:
+        period = chance.choice(list(SPANS))
+        lines = [f"pipeline: {name}\nperiod: {period}\nstart: {SPANS[period][0]}\nend: {SPANS[period][1]}\ntasks:"]
+        for step in "abc"[: chance.randint(1, 3)]:
+            needs = [
+                f"{{task: {other}, {chance.choice(['window: period', 'offset: -1', 'count: 2'])}}}"
+                for other in chance.sample(earlier, min(len(earlier), chance.randint(0, 2)))
+            ]
+            needs += ["a"] * (step != "a" and chance.random() < 0.6)
+            needs += [f"{{task: {step}, offset: -1}}"] * (chance.random() < 0.2)
+            lines.append(f"  {step}: {{bash: x, needs: [{', '.join(needs)}]}}")
+            earlier.append(f"{name}.{step}")
+        texts.append("\n".join(lines))
+    return graph(*texts)
+
+
+def stir(world, chance):
+    running = [task for task in world.tasks if world.tries[task].state == "running"]
+    action = chance.random()
+    if action < 0.2:
+        world.clear(chance.choice(world.tasks))
+    elif running and action < 0.6:
+        world.end(chance.choice(running), "failed" if chance.random() < 0.15 else "success")
+    elif ready := world.ready():
+        world.start(chance.choice(ready))
+
+
+@pytest.mark.parametrize("skew", [0, 20], ids=["one clock", "clocks that differ by seconds"])
+@pytest.mark.parametrize("seed", range(25))
+def test_staleness_is_exact_and_the_clear_mends_it(seed, skew):
+    chance = random.Random(seed)
+    world = World(random_graph(chance), lambda: chance.uniform(-skew, skew))
+    world.finish()
+    kept_current = world.overview().checkpoint
+    for _ in range(12):
+        for _ in range(chance.randint(1, 8)):
+            stir(world, chance)
+        world.catch_up(kept_current)
+        assert set(world.overview().checkpoint.stale) == set(kept_current.stale) == world.truly_stale()
+
+    for task in world.tasks:
+        if world.tries[task].state == "running":
+            world.end(task)
+    overview = world.overview()
+    fresh = {task for task in world.tasks if overview.state(task) == "done"}
+    plan = plan_clear(overview, ClearRequest(failed=True, stale=True))
+    assert (fresh & set(plan.rerun), plan.kept) == (set(), len(fresh))
+    for task in plan.rerun:
+        world.clear(task)
+    world.finish()
+    assert world.truly_stale() == set()
+    assert world.overview().checkpoint.done == len(world.tasks)
+
+
+def test_a_walk_that_visits_each_step_once_would_miss_two():
+    steps = "{a: {bash: x}, b: {bash: x, needs: a}, c: {bash: x, needs: {task: b, offset: -1}},"
+    steps += " d: {bash: x, needs: [a, c]}, e: {bash: x, needs: d}}"
+    world = World(graph(f"pipeline: p\nperiod: day\nstart: 2026-07-01\nend: 2026-07-03\ntasks: {steps}"))
+    world.start(world.tasks[0])
+    world.end(world.tasks[0], "failed")
+    world.finish()
+    assert sorted(map(world.graph.name, world.overview().blocked)) == [
+        f"p.{step}@2026-07-0{day}" for step, day in ("b1", "c2", "d1", "d2", "e1", "e2")
+    ]
