@@ -60,7 +60,9 @@ def over_redis(airflow: Stack, redis: RedisServer, length: int) -> list[float]:
         found = wait_until(lambda: redis.client.xrange("chain:starts")[place:], "a start message", every=0.005)
         return json.loads(found[0][1][b"data"])
 
-    return hand_offs(length, start_of, lambda start: redis.client.xadd("chain", {"data": answer(start, "success").encode()}))
+    return hand_offs(
+        length, start_of, lambda start: redis.client.xadd("chain", {"data": answer(start, "success").encode()})
+    )
 
 
 def into_airflow(airflow: Stack, count: int) -> list[float]:
@@ -92,7 +94,9 @@ def example(airflow: Stack, redis: RedisServer, scale: float) -> dict[str, float
         jobs.trigger()
         airflow.wait_for_runs("etl", 1)
     spans = [jobs.tries(name)[-1][1:] for name in layout.order]
-    seconds = {name: (step.duration or 0) * (1 if step.external is None else scale) for name, step in layout.steps.items()}
+    seconds = {
+        name: (step.duration or 0) * (1 if step.external is None else scale) for name, step in layout.steps.items()
+    }
     return {
         "Makespan": max(end for _, end in spans) - min(start for start, _ in spans),
         "Critical path": critical_path(layout, seconds),

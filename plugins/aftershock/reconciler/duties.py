@@ -1,7 +1,9 @@
 """What the reconciler does on each tick, in order."""
 
+from aftershock.reconciler.alerts import Alerts
 from aftershock.reconciler.external import ExternalJobs
 from aftershock.reconciler.housekeeping import Admission, Hiding, Notes, Records
+from aftershock.reconciler.metrics import Metrics
 from aftershock.reconciler.priorities import Priorities
 from aftershock.reconciler.releasing import Mending, Releasing
 from aftershock.reconciler.tick import Duty
@@ -10,4 +12,5 @@ from aftershock.reconciler.tick import Duty
 def make_duties() -> list[Duty]:
     # Priorities come before Releasing, so that a task has its weight by the time that it may start.
     # Mending refreshes the mirror, which ends the tick's overview, so it comes last.
-    return [Admission(), Priorities(), Releasing(), ExternalJobs(), Hiding(), Notes(), Records(), Mending()]
+    steering = Admission(), Priorities(), Releasing(), ExternalJobs(), Hiding(), Notes(), Records()
+    return [*steering, Alerts(), Metrics(), Mending()]

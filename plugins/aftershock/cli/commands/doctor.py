@@ -1,0 +1,64 @@
+import os
+import textwrap
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from aftershock.cli import context, output
+from aftershock.cli.local.home import Home
+from aftershock.core.errors import AftershockError
+from aftershock.core.findings import Finding
+from aftershock.spec.project import load_project
+
+_SHOWN = 10
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+
+
+def run(args: Namespace) -> int:
+    checks = _examine(args)
+    errors, warnings = (
+        [
+            {"check": name, "message": each.message, "remedy": each.remedy}
+            for name, findings in checks.items()
+            for each in findings
+            if each.level == level
+        ]
+        for level in ("error", "warning")
+    )
+    if args.json:
+        passed = [name for name, findings in checks.items() if not findings]
+        output.print_json({"errors": errors, "warnings": warnings, "passed": passed})
+    else:
+        for name, findings in checks.items():
+            output.say(*_lines(name, findings))
+        output.say("", f"{output.count(len(errors), 'error')}, {output.count(len(warnings), 'warning')}.")
+    return int(bool(errors or (warnings and args.strict)))
+
+
+def _examine(args: Namespace) -> dict[str, list[Finding]]:
+    # An API server may have no DAG files, but a path that someone typed must exist.
+    project = load_project(args.dags) if args.dags.exists() or args.dags != Path("dags") else None
+    try:
+        mirror = context.open_mirror(args)
+        from aftershock.service.doctor.examination import examine
+
+        home = Home(Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser(), args.dags)
+        with mirror.view() as overview:
+            return {"airflow": [], **examine(overview, project, is_local=home.config.exists() and home.is_ours)}
+    except AftershockError as error:
+        problem, _, remedy = str(error).partition(". ")
+        remedy = remedy or "Start the database, or correct [database] sql_alchemy_conn."
+        return {"airflow": [Finding("error", f"{problem}.", remedy)]}
+
+
+def _lines(check: str, findings: list[Finding]) -> list[str]:
+    lines = [] if findings else [f"{'ok':<8} {check}"]
+    for each in sorted(findings, key=lambda each: each.level)[:_SHOWN]:
+        first, *rest = each.message.splitlines()
+        lines += [
+            f"{each.level:<8} {check}: {first}",
+            textwrap.indent("\n".join([*rest, f"Remedy: {each.remedy}"]), " " * 9),
+        ]
+    return lines + [f"{'':<8} ... and {len(findings) - _SHOWN:,} more (--json lists all)"] * (len(findings) > _SHOWN)

@@ -1,0 +1,73 @@
+"""The tries that have ended, each handed to one reconciler once, and which reconciler reports."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from airflow.jobs.job import Job
+from airflow.models.log import Log
+from airflow.models.variable import Variable
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from aftershock.metadb.heartbeat import JOB_TYPE, STALE_AFTER
+from aftershock.metadb.rows import instant, runs, tasks
+from aftershock.metadb.sessions import reading, to_datetime, writing
+
+_CURSOR = "aftershock_metrics"
+#: A try is counted this long after its end, by when every transaction that began before it has committed.
+SETTLE_SECONDS = 10
+#: What ended longer ago than this is not counted: it would show as a burst at the wrong time.
+MAX_BEHIND_SECONDS = 900
+
+
+class Ending(NamedTuple):
+    dag: str
+    step: str
+    logical_date: float | None
+    succeeded: bool
+    seconds: float | None
+
+
+def live_reconcilers(session: Session, now: float) -> list[int]:
+    """Their job ids, oldest first."""
+    alive = Job.job_type == JOB_TYPE, Job.state == "running", Job.latest_heartbeat > to_datetime(now - STALE_AFTER)
+    return list(session.scalars(select(Job.id).where(*alive).order_by(Job.id)))
+
+
+def claim_endings(dag_ids: Collection[str], now: float) -> list[Ending]:
+    """The tries that nobody has been given yet. Nothing is written unless there are some."""
+    with reading() as session:
+        cursor = _instant_in(session.scalar(select(Variable).where(Variable.key == _CURSOR)))
+        until = now - SETTLE_SECONDS
+        endings = _endings(session, dag_ids, max(cursor, now - MAX_BEHIND_SECONDS), until)
+    if not endings:
+        return []
+    with writing() as session:
+        variable = session.scalar(select(Variable).where(Variable.key == _CURSOR).with_for_update())
+        if _instant_in(variable) != cursor:
+            return []
+        if variable is None:
+            session.add(variable := Variable(key=_CURSOR, description="Up to when Aftershock has counted tasks."))
+        variable.val = json.dumps(until)
+    return endings
+
+
+def _instant_in(variable: Variable | None) -> float:
+    return float(variable.val or 0) if variable else 0
+
+
+def _endings(session: Session, dag_ids: Collection[str], since: float, until: float) -> list[Ending]:
+    """From the audit log, whose dates have an index. Task instances' end dates have none."""
+    query = (
+        select(tasks.dag_id, tasks.task_id, runs.logical_date, Log.event, tasks.duration)
+        .select_from(Log)
+        .join(tasks.id.table, tasks.id == Log.task_instance_id)
+        .join(runs.id.table, (runs.dag_id == tasks.dag_id) & (runs.run_id == tasks.run_id))
+        .where(Log.dttm > to_datetime(since), Log.dttm <= to_datetime(until))
+        .where(Log.event.in_(("success", "failed", "up_for_retry")), Log.dag_id.in_(dag_ids))
+    )
+    return [
+        Ending(dag, step, instant(logical_date), event == "success", seconds)
+        for dag, step, logical_date, event, seconds in session.connection().execute(query)
+    ]

@@ -1,0 +1,81 @@
+"""The duty that reports metrics. Of several reconcilers, only the one that has been up longest does."""
+
+from collections import Counter
+from collections.abc import Iterable
+from heapq import nlargest
+
+from aftershock.core.model import Task
+from aftershock.core.overview import Overview
+from aftershock.events.lifecycle import prerequisites
+from aftershock.metadb.metrics import Ending, claim_endings, live_reconcilers
+from aftershock.metadb.sessions import reading
+from aftershock.reconciler.tick import Tick
+from aftershock.reconciler.watching import Watcher
+from aftershock.service import stats
+
+#: A DAG's success rate is over this many of its newest finished runs.
+RATED_RUNS = 30
+
+
+class Metrics(Watcher):
+    every = 10
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ticked: float | None = None
+        self._lag = 0.0
+
+    def tick(self, tick: Tick) -> None:
+        if stats.is_on():
+            self._lag, self._ticked = max(self._lag, tick.now - (self._ticked or tick.now)), tick.now
+            if tick.job:
+                super().tick(tick)
+
+    def look(self, tick: Tick) -> None:
+        lag, self._lag = self._lag, 0
+        with reading() as session:
+            alive = live_reconcilers(session, tick.now)
+        # With none alive, every loop is failing at some duty, and each says so.
+        if alive and alive[0] != tick.job:
+            return
+        stats.gauge("reconciler.alive", len(alive))
+        stats.gauge("reconciler.lag", round(lag, 3))
+        dags = [dag.id for dag in tick.overview.graph.dags.values() if dag.managed]
+        _report_states(tick.overview, dags)
+        for ending in claim_endings(dags, tick.now):
+            _report_ending(tick.overview, ending)
+
+
+def _report_states(overview: Overview, dags: list[str]) -> None:
+    states: dict[str, Iterable[Task]] = {
+        "failed": overview.failed,
+        "blocked": overview.blocked,
+        "stale": overview.checkpoint.stale,
+        "waiting": overview.waiting,
+        "running": overview.unfinished.running,
+    }
+    for state, tasks in states.items():
+        counts = Counter(task.dag for task in tasks)
+        stats.gauge(f"tasks.{state}", sum(counts[dag] for dag in dags))
+        for dag in dags:
+            stats.gauge(f"dag.{state}", counts[dag], dag_id=dag)
+    for dag in dags:
+        runs = overview.snapshot.runs[dag]
+        if rated := nlargest(RATED_RUNS, (period for period, run in runs.items() if not run.is_active)):
+            rate = sum(runs[period].state == "success" for period in rated) / len(rated)
+            stats.gauge("dag.success_rate", round(rate, 4), dag_id=dag)
+
+
+def _report_ending(overview: Overview, ending: Ending) -> None:
+    dag = overview.graph.dags[ending.dag]
+    if ending.step not in dag.layout.upstream or ending.logical_date is None:
+        return
+    tags = {"dag_id": dag.id, "task_id": ending.step}
+    stats.count("task.succeeded" if ending.succeeded else "task.failed", **tags)
+    if ending.seconds is not None:
+        stats.timing("task.duration", ending.seconds, **tags)
+    run = overview.snapshot.run(dag.id, dag.calendar.index(ending.logical_date))
+    if ending.succeeded and run and (before := prerequisites(dag, ending.step)):
+        attempts = overview.snapshot.attempts(run)
+        met = max((attempts[name].ended or 0 for name in before if name in attempts), default=0)
+        stats.timing("task.dependency_wait", met - max(dag.due(run.period), run.queued or 0), **tags)
