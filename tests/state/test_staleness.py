@@ -77,3 +77,21 @@ def test_a_walk_that_visits_each_step_once_would_miss_two():
     assert sorted(map(world.graph.name, world.overview().blocked)) == [
         f"p.{step}@2026-07-0{day}" for step, day in ("b1", "c2", "d1", "d2", "e1", "e2")
     ]
+
+
+def test_only_narrows_where_failed_and_stale_look_but_not_what_follows():
+    text = "pipeline: %s\nperiod: month\nstart: 2026-07\nend: 2026-08\ntasks: {a: {bash: x, needs: [%s]}}"
+    world = World(graph(text % ("p", ""), text % ("q", "p.a"), text % ("r", "q.a")))
+    world.finish()
+    for task in world.tasks:
+        if task.dag == "p":
+            world.clear(task)
+            world.start(task)
+            world.end(task, "failed")
+
+    def rerun(**request):
+        return list(map(world.graph.name, plan_clear(world.overview(), ClearRequest(**request)).rerun))
+
+    assert rerun(failed=True, only=("q",)) == []
+    assert rerun(failed=True, only=("p@2026-08",)) == ["p.a@2026-08", "q.a@2026-08", "r.a@2026-08"]
+    assert rerun(stale=True, only=("r.a@2026-07",)) == ["q.a@2026-07", "r.a@2026-07"]

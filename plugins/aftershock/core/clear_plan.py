@@ -8,7 +8,7 @@ from hashlib import blake2b
 from aftershock.core.graph import Node
 from aftershock.core.model import Task
 from aftershock.core.overview import Overview
-from aftershock.core.refs import tasks_named
+from aftershock.core.refs import dags_named, tasks_named
 from aftershock.core.snapshot import NOT_STARTED, Run
 
 
@@ -19,6 +19,8 @@ class ClearRequest:
     stale: bool = False
     #: Clear protected steps too.
     force: bool = False
+    #: Pipelines or references that `failed` and `stale` are narrowed to. The blast radius is never narrowed.
+    only: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,18 @@ class ClearPlan:
 
 
 def plan_clear(overview: Overview, request: ClearRequest) -> ClearPlan:
-    named = tasks_named(overview.graph, request.refs)
+    graph = overview.graph
+    dags = {dag.id for name in request.only if "@" not in name for dag in dags_named(graph, name)}
+    tasks = set(tasks_named(graph, [ref for ref in request.only if "@" in ref]))
+
+    def chosen(found: Iterable[Task]) -> list[Task]:
+        return [task for task in found if not request.only or task.dag in dags or task in tasks]
+
+    named = tasks_named(graph, request.refs)
     if request.failed:
-        named += [*overview.failed, *abandoned(overview)]
+        named += chosen([*overview.failed, *abandoned(overview)])
     if request.stale:
-        named += [task for task, why in overview.checkpoint.stale.items() if why.direct]
+        named += _origins(overview, chosen(overview.checkpoint.stale))
     return plan_clear_of(overview, named, request.force)
 
 
@@ -120,14 +129,19 @@ def task_ids(overview: Overview, rerun: Collection[Task]) -> dict[Run, set[str]]
 
 def mending_plan(overview: Overview, inputs: Iterable[Task]) -> ClearPlan:
     """Clear the stale tasks that the inputs owe their staleness to, and so the inputs with them."""
+    return plan_clear_of(overview, _origins(overview, inputs))
+
+
+def _origins(overview: Overview, tasks: Iterable[Task]) -> list[Task]:
+    """The stale tasks, at or before the given ones, that read a changed input themselves."""
     stale = overview.checkpoint.stale
-    todo = [task for task in inputs if task in stale]
+    todo = [task for task in tasks if task in stale]
     seen = set(todo)
-    for task in todo:
+    for task in todo if len(seen) < len(stale) else ():
         behind = [other for other in overview.graph.needs(task) if other in stale and other not in seen]
         seen.update(behind)
         todo += behind
-    return plan_clear_of(overview, [task for task in todo if stale[task].direct])
+    return [task for task in todo if stale[task].direct]
 
 
 def abandoned(overview: Overview) -> list[Task]:

@@ -4,7 +4,7 @@ A stock sensor is no task of its own here: a need passes through it, and a clear
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,8 @@ class HandWrittenLayout(Layout):
 
     def sensors(self, step: str) -> list[str]:
         if step not in self._sensors:
-            found, todo = {}, [step]
+            found: dict[str, None] = {}
+            todo = [step]
             for name in todo:
                 for need in self.steps[name].needs:
                     if need.is_own_run and need.step in self.skipped and need.step not in found:
@@ -60,7 +61,9 @@ def assemble(texts: Mapping[str, str], pipelines: Mapping[str, Dag]) -> dict[str
     return {name: _dag(name, record, waited_for, marked) for name, record in records.items()}
 
 
-def _dag(name: str, record: Record, waited_for: Any, marked: Mapping[tuple[str, str], list[Need]]) -> Dag:
+def _dag(
+    name: str, record: Record, waited_for: Callable[[Record], list[str]], marked: Mapping[tuple[str, str], list[Need]]
+) -> Dag:
     tasks = record["tasks"]
     has_readers = {before for task in tasks.values() for before in task.get("upstream", ())}
     steps, unknown = [], []
@@ -135,7 +138,7 @@ def unknown_edges(graph: Graph, tasks: Iterable[Task]) -> list[UnknownEdge]:
 
 def unmeetable_sensors(graph: Graph, now: float) -> list[tuple[str, str, str]]:
     """(DAG id, task id, why) for each stock sensor that waits for a run or a task that will not exist."""
-    found = {}
+    found: dict[tuple[str, str], str] = {}
     for dag in graph.dags.values():
         for step in dag.layout.steps.values() if not dag.managed else ():
             for need in step.needs:

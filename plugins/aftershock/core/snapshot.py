@@ -15,6 +15,8 @@ UNASKED_POOL = "aftershock_unasked"
 #: Task states in which a step has not begun its current try.
 NOT_STARTED = frozenset({None, "scheduled", "up_for_retry", "upstream_failed"})
 FINISHED = frozenset({"success", "failed", "upstream_failed", "skipped"})
+#: A state ("" for none), a pool, how many task instances have both, and the sum of their try numbers.
+Group = tuple[str, str, int, int]
 
 
 class Attempt(NamedTuple):
@@ -67,8 +69,8 @@ class Run:
     backfill: int | None = None
     #: How many task instances are in each state other than success.
     unfinished: tuple[tuple[str | None, int], ...] = ()
-    #: Further sums over those task instances that change when one is retried, held or let go.
-    tallies: tuple[object, ...] = ()
+    #: The same in finer groups, which change when one is retried, held or let go.
+    tallies: tuple[Group, ...] = ()
     #: Set by `Snapshot.place`.
     period: int = 0
     #: The stamp under which the run was last found complete and fresh, and whether that still holds.

@@ -42,7 +42,8 @@ def parse_dags() -> dict[str, str]:
     from airflow.models.dag import DagModel
     from airflow.utils.session import create_session
 
-    manager, errors = DagBundlesManager(), {}
+    manager = DagBundlesManager()
+    errors: dict[str, str] = {}
     manager.sync_bundles_to_db()
     for bundle in manager.get_all_dag_bundles():
         bundle.initialize()

@@ -48,7 +48,9 @@ def apply_moves(session: Session, snapshot: Snapshot, all_moves: Collection[Move
         for sensor, needed in inputs.items()
         if all(key in read and read[key].state == "success" and key[0] in unchanged for key in needed)
     ]
-    _finish(session, ids([*ready, *keys("close")], PARKED), "success")
+    released = ids([*ready, *keys("close")], PARKED)
+    _finish(session, released, "success")
+    _remove_notes(session, released)
     _finish(session, ids(keys("skip"), PARKED), "skipped")
     _finish(session, ids(keys("time_out"), PARKED), "failed")
     set_columns(session, ids(keys("reset"), ("success", "upstream_failed")), state=None, start_date=None, end_date=None)
@@ -58,7 +60,7 @@ def apply_moves(session: Session, snapshot: Snapshot, all_moves: Collection[Move
 
 def set_columns(session: Session, ids: Collection[UUID], **values: Any) -> None:
     for batch in in_batches(list(ids)):
-        session.connection().execute(update(TaskInstance.__table__).where(tasks.id.in_(batch)).values(values))  # type: ignore[arg-type]
+        session.connection().execute(update(TaskInstance.__table__).where(tasks.id.in_(batch)).values(values))
 
 
 def restore_pools(session: Session, ids: Collection[UUID]) -> None:
@@ -91,7 +93,7 @@ def write_notes(session: Session, notes: Mapping[Key, str | None]) -> Collection
     note = TaskInstanceNote
     for batch in in_batches(list(rows.items())):
         ids = [row.id for _, row in batch]
-        session.execute(delete(note).where(note.ti_id.in_(ids), note.user_id == RECONCILER))
+        _remove_notes(session, ids)
         taken = set(session.scalars(select(note.ti_id).where(note.ti_id.in_(ids))))
         new = [
             {"ti_id": row.id, "user_id": RECONCILER, "content": text[:1000]}
@@ -118,6 +120,12 @@ def set_run_after(session: Session, moments: Mapping[Run, float | None]) -> None
     for moment, ids in by_moment.items():
         values = {"last_scheduling_decision": None, **({"run_after": to_datetime(moment)} if moment else {})}
         session.execute(update(DagRun).where(DagRun.id.in_(ids)).values(values))
+
+
+def _remove_notes(session: Session, ids: Collection[UUID]) -> None:
+    note = TaskInstanceNote
+    for batch in in_batches(list(ids)):
+        session.execute(delete(note).where(note.ti_id.in_(batch), note.user_id == RECONCILER))
 
 
 def _finish(session: Session, ids: Collection[UUID], state: str) -> None:

@@ -11,7 +11,7 @@ from airflow.utils.state import TaskInstanceState
 from sqlalchemy import ColumnElement, and_, func, or_, select
 from sqlalchemy.orm import Session
 
-from aftershock.core.snapshot import Attempt, Run, merged
+from aftershock.core.snapshot import Attempt, Group, Run, merged
 from aftershock.metadb.marks import read_acceptances
 from aftershock.metadb.sessions import in_batches
 
@@ -24,11 +24,11 @@ RUN_COLUMNS = (
     *(runs.data_interval_end, runs.clear_number, runs.queued_at, runs.end_date, runs.run_after, runs.backfill_id),
 )
 _NOT_SUCCESS = [state.value for state in TaskInstanceState if state.value not in ("success", "removed")]
-Tally = tuple[tuple[tuple[str | None, int], ...], tuple[object, ...]]
+Tally = tuple[tuple[tuple[str | None, int], ...], tuple[Group, ...]]
 
 
 def instant(moment: datetime | None) -> float | None:
-    return moment and moment.timestamp()
+    return moment.timestamp() if moment else None
 
 
 def to_run(row: Any) -> Run:
@@ -71,7 +71,7 @@ def read_tallies(session: Session, dag_ids: Collection[str]) -> dict[tuple[str, 
     query = select(*keys, func.count(), func.sum(tasks.try_number)).where(
         CURRENT, unfinished, tasks.dag_id.in_(dag_ids)
     )
-    found: dict[tuple[str, str], list[tuple[str, str, int, int]]] = {}
+    found: dict[tuple[str, str], list[Group]] = {}
     for dag, run_id, state, pool, count, tries in session.connection().execute(query.group_by(*keys)):
         found.setdefault((dag, run_id), []).append((state or "", pool, count, int(tries or 0)))
     tallies: dict[tuple[str, str], Tally] = {}

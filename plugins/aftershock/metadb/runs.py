@@ -55,7 +55,7 @@ def create_run(session: Session, dag: Dag, period: int) -> DagRun:
     start, end = to_datetime(dag.calendar.start(period)), to_datetime(dag.calendar.end(period))
     if existing := session.scalar(select(DagRun).where(DagRun.dag_id == dag.id, DagRun.logical_date == start)):
         return existing
-    return latest_dag(session, dag.id)[0].create_dagrun(
+    created: DagRun = latest_dag(session, dag.id)[0].create_dagrun(
         run_id=DagRunType.SCHEDULED.generate_run_id(suffix=start.astimezone(dag.calendar.tz).isoformat()),
         logical_date=start,
         data_interval=(start, end),
@@ -65,6 +65,7 @@ def create_run(session: Session, dag: Dag, period: int) -> DagRun:
         state=DagRunState.QUEUED,
         session=session,
     )
+    return created
 
 
 def bring_up_to_date(session: Session, run: DagRun) -> None:

@@ -41,7 +41,8 @@ def writing() -> Iterator[Session]:
 def _session() -> Session:
     # Airflow's own helpers commit and close the thread's scoped session, so ours is never that one.
     assert settings.NonScopedSession
-    return settings.NonScopedSession()
+    session: Session = settings.NonScopedSession()
+    return session
 
 
 def session_of(row: object) -> Session | None:

@@ -66,7 +66,7 @@ class Releasing:
             return {
                 (moves.run, step)
                 for moves in tick.moves.values()
-                if any(pool == UNASKED_POOL for _, pool, *_ in moves.run.tallies)  # type: ignore[attr-defined]
+                if any(pool == UNASKED_POOL for _, pool, *_ in moves.run.tallies)
                 for step, attempt in snapshot.attempts(moves.run).items()
                 if attempt.pool == UNASKED_POOL and attempt.state in NOT_STARTED
             }

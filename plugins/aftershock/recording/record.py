@@ -43,8 +43,8 @@ def record_of(dag: DAG) -> str:
 
 def _schedule(dag: DAG) -> Record:
     timetable = getattr(dag.timetable, "timetable", dag.timetable)
-    starts = [task.start_date for task in dag.tasks if task.start_date] or [dag.start_date]
-    schedule: Record = {"since": starts[0] and min(each.timestamp() for each in starts if each)}
+    starts = [task.start_date or dag.start_date for task in dag.tasks]
+    schedule: Record = {"since": min((each.timestamp() for each in starts if each), default=None)}
     schedule["until"] = dag.end_date and dag.end_date.timestamp()
     with suppress(AftershockError):
         zone = getattr(timetable, "timezone", None) or dag.timezone
@@ -84,8 +84,8 @@ def _task(task: Any, grid: Calendar, has_setups: bool) -> Record:
                 "unknown": f"the marker {task.task_id}: {why}",
             }
     elif "TriggerDagRunOperator" in kinds:
-        why = f"{task.dag_id}.{task.task_id} triggers its runs, which name no period of their own"
-        record["starts"] = {"dag": str(getattr(task, "trigger_dag_id", "?")), "unknown": why}
+        reason = f"{task.dag_id}.{task.task_id} triggers its runs, which name no period of their own"
+        record["starts"] = {"dag": str(getattr(task, "trigger_dag_id", "?")), "unknown": reason}
     return {key: value for key, value in record.items() if value}
 
 

@@ -15,6 +15,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("refs", nargs="*", metavar="REF", help="dag.step@period, or a range of periods")
     parser.add_argument("--failed", action="store_true", help="every failed task")
     parser.add_argument("--stale", action="store_true", help="every stale task")
+    parser.add_argument(
+        "--only", action="append", default=[], metavar="PIPELINE|REF", help="look for failed or stale tasks there alone"
+    )
     parser.add_argument("--dry-run", action="store_true", help="show the plan and change nothing")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     parser.add_argument("--force", action="store_true", help="clear protected steps too")
@@ -23,7 +26,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if not (args.refs or args.failed or args.stale):
         raise AftershockError("Say what to clear: tasks as dag.step@period, --failed or --stale.")
-    request = ClearRequest(tuple(args.refs), args.failed, args.stale, args.force)
+    if args.only and not (args.failed or args.stale):
+        raise AftershockError("--only narrows --failed or --stale. A blast radius is always cleared whole.")
+    request = ClearRequest(tuple(args.refs), args.failed, args.stale, args.force, tuple(args.only))
     mirror = context.open_mirror(args)
     from aftershock.metadb.clearing import apply_clear
     from aftershock.metadb.heartbeat import is_alive

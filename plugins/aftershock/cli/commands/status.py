@@ -22,8 +22,8 @@ def run(args: Namespace) -> int:
 
             periods = {name: overview.periods(name) for name in graph.dags if chosen is None or name in chosen}
             output.console.print(grid.grids(overview, periods, output.console.width))
-            counts = {state: len(document[state]) for state in grid.MARKS if state != "done"}
-            output.console.print(grid.tally({**counts, "done": document["done"]}))
+            counts = {state: document[state] if state == "done" else len(document[state]) for state in grid.MARKS}
+            output.console.print(grid.tally(counts))
             refused = [(f"{each['dag']} {each['run_id']}", each["reason"]) for each in document["refused_runs"]]
             output.say(
                 *trouble_lines(document),
