@@ -53,19 +53,31 @@ def main(argv: Sequence[str] | None = None, prog: str = "aftershock") -> NoRetur
     sys.exit(code)
 
 
+def _command_first(words: list[str]) -> list[str]:
+    """The options that every command takes may also stand before it."""
+    for place, word in enumerate(words):
+        if not word.startswith("-") and words[place - 1] != "--dags":
+            return [word, *words[:place], *words[place + 1 :]]
+    return words
+
+
 def _dispatch(words: list[str], prog: str) -> int:
     if words[:1] == ["--version"]:
         from importlib.metadata import version
 
         print(version("airflow-aftershock"))
         return 0
+    if len(words) == 2 and words[0] == "help":
+        words = [words[1], "--help"]
+    if words and words[0].startswith(("--dags", "--json")):
+        words = _command_first(words)
     if not words or words[0] in ("-h", "--help", "help"):
         listing = "\n".join(f"  {name:<9} {summary}" for name, summary in COMMANDS.items())
         print(f"usage: {prog} COMMAND [--dags PATH] [--json] ...\n\n{listing}\n\nA task is written dag.step@period.")
         return 0 if words else 2
     name = words[0]
     if name not in COMMANDS:
-        raise AftershockError(f"Unknown command '{name}'.{did_you_mean(name, COMMANDS)} The command comes first.")
+        raise AftershockError(f"Unknown command '{name}'.{did_you_mean(name, COMMANDS)} See `{prog} --help`.")
     command = import_module(f"aftershock.cli.commands.{name}")
     parser = _Parser(prog=f"{prog} {name}", description=f"{COMMANDS[name]}.", allow_abbrev=False)
     parser.add_argument(

@@ -4,12 +4,12 @@ import re
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache, cached_property, lru_cache
 from itertools import accumulate, pairwise
 from zoneinfo import ZoneInfo, available_timezones
 
-from aftershock.core.errors import AftershockError, did_you_mean
+from aftershock.core.errors import AftershockError, did_you_mean, shortened
 from aftershock.core.inputs import Period
 
 HOUR = 3600
@@ -63,7 +63,13 @@ class Calendar(ABC):
         return self.local(self.start(period)).isoformat(timespec="minutes")
 
     def period(self, period: int) -> Period:
-        return Period(self.name(period), self.local(self.start(period)), self.local(self.end(period)))
+        # With fixed offsets: Python compares and subtracts two times of one zone by what the clock shows, which
+        # would give every day 24 hours and the hour before the clocks go back none.
+        start, end = (
+            moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
+            for moment in map(self.local, (self.start(period), self.end(period)))
+        )
+        return Period(self.name(period), start, end)
 
     @cached_property
     def usual_length(self) -> int:
@@ -197,11 +203,11 @@ class ClockCalendar(Calendar):
 
 
 @cache
-def sample_periods(on: Calendar) -> list[int]:
-    """Periods of a leap year and the next that show every shape a rule can take: those around each month's end,
-    each of a few consecutive days, and the ones that hold a change of clocks."""
-    days = DateCalendar("day", on.zone)
-    first = date(2024, 1, 1).toordinal()
+def sample_periods(on: Calendar, since: date = date(2024, 1, 1)) -> list[int]:
+    """Periods of two years, by default a leap year and the next, that show every shape a rule can take: those around
+    each month's end, each of a few consecutive days, and the ones that hold a change of clocks."""
+    days = _calendar("day", on.zone)
+    first = since.toordinal()
     telling = [
         day
         for day in range(first, first + 731)
@@ -228,12 +234,13 @@ def zone_name(text: str) -> str:
         known = {name.lower(): name for name in available_timezones()}
     if text.lower() in known:
         return known[text.lower()]
-    raise AftershockError(f"Unknown time zone '{text}'.{did_you_mean(text, known.values())}")
+    raise AftershockError(f"Unknown time zone '{shortened(text)}'.{did_you_mean(text, known.values())}")
 
 
 def calendar(period: str, zone: str = "UTC") -> Calendar:
     """The calendar for a `period:` as users spell it, in an IANA zone."""
-    spelling = " ".join(period.lower().removeprefix("@").split())
+    spelling = " ".join(period.lower().split()).removeprefix("@")
+    spelling = re.sub(r"^(?:every )?(?:1 ?(?=day|week|month|quarter|year))?", "", spelling)
     if length := re.fullmatch(r"(\d{1,4}) ?(min|minutes?|h|hours?)", spelling):
         minutes = int(length[1]) * (60 if length[2].startswith("h") else 1)
         spelling = f"{minutes}min" if minutes % 60 else f"{minutes // 60}h"
@@ -254,13 +261,17 @@ def _calendar(kind: str, zone: str) -> Calendar:
         return ClockCalendar(kind, zone, range(0, DAY, length))
     if len(kind.split()) == 5:
         return _cron_calendar(kind, zone)
+    if re.fullmatch(r"\d+m", kind):
+        raise AftershockError(f"A period of {kind} could be minutes or months. Write {kind}in, month or quarter.")
     hint = did_you_mean(kind, [word for word in _KINDS if word.isalpha()])
-    raise AftershockError(f"Unknown period '{kind}'.{hint if hint.endswith('?') else ''} {_PERIOD_HELP}")
+    raise AftershockError(f"Unknown period '{shortened(kind)}'.{hint if hint.endswith('?') else ''} {_PERIOD_HELP}")
 
 
 def _cron_calendar(expression: str, zone: str) -> Calendar:
     from croniter import CroniterError, croniter
 
+    if re.search(r"\b[hr]\b", expression):
+        raise AftershockError(f"'{expression}' leaves its times to chance, but periods must be fixed. Write numbers.")
     days = " ".join(expression.split()[2:])
     try:
         minutes, hours = croniter.expand(expression)[0][:2]

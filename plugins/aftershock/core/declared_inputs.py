@@ -21,7 +21,7 @@ def declared_inputs(graph: Graph, task: Task) -> Inputs:
         newest = latest(mine, on, task.period)
         found = {period - newest: on.period(period) for period in each.periods}
         own = f"{each.dag.pipeline}.{each.step}" if each.dag.id != task.dag else each.step
-        for name in {each.need.target, own}:
+        for name in dict.fromkeys([each.need.target, own]):
             periods.setdefault(name, set()).update(found.values())
             waived = dict.fromkeys(period - newest for span in each.waived for period in span)
             offsets[name] = {**waived, **offsets.get(name, {}), **found}
@@ -29,4 +29,4 @@ def declared_inputs(graph: Graph, task: Task) -> Inputs:
         if not need.order_only and need.target not in unknown:
             periods.setdefault(need.target, set())
     ordered = {name: sorted(each, key=lambda period: period.start.timestamp()) for name, each in periods.items()}
-    return Inputs(ordered, offsets, unknown)
+    return Inputs(ordered, offsets, unknown, graph.dags[task.dag].pipeline)

@@ -2,7 +2,7 @@
 
 import re
 
-from aftershock.core.errors import AftershockError
+from aftershock.core.errors import AftershockError, shortened
 
 _UNITS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d+(?:\.\d+)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*"
@@ -17,9 +17,9 @@ def parse_duration(text: str) -> float:
     elif len(spelling) < 100 and re.fullmatch(f"(?:{_PART})+", spelling):
         seconds = sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_PART, spelling))
     else:
-        raise AftershockError(f"'{text}' is not a duration. Write it like 90s, 30m, 1h30m or 2d.")
+        raise AftershockError(f"'{shortened(text)}' is not a duration. Write it like 90s, 30m, 1h30m or 2d.")
     if seconds > MAX_SECONDS:
-        raise AftershockError(f"'{text}' is longer than the limit of ten years.")
+        raise AftershockError(f"'{shortened(text)}' is longer than the limit of ten years.")
     return seconds
 
 

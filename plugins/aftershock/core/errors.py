@@ -7,12 +7,17 @@ class AftershockError(ValueError):
     """Bad input or a refused operation. The message names the place and the remedy."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
+def shortened(text: str, limit: int = 80) -> str:
+    """Users' text, cut to a length that a message can quote."""
+    return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence, with a leading space, that offers the nearest known word or lists a few."""
     from difflib import get_close_matches
 
     by_lower = {name.lower(): name for name in known}
-    if close := get_close_matches(word.lower(), by_lower, n=1):
+    if close := get_close_matches(shortened(word, 250).lower(), by_lower, n=1, cutoff=likeness):
         return f" Did you mean '{by_lower[close[0]]}'?"
     names = sorted(by_lower.values())
     if not names:

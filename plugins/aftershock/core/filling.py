@@ -1,22 +1,22 @@
-"""Filling `${...}` into commands and SQL, so that a param's value stays a value."""
+"""Filling `${...}` into commands, SQL and arguments."""
 
 import re
-import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from aftershock.core.calendars import Calendar
-from aftershock.core.errors import AftershockError
+from aftershock.core.errors import AftershockError, shortened
+from aftershock.core.quoting import in_shell, in_sql
 from aftershock.core.time_params import PLACEHOLDER, fill_one
 
-_SHELL_TOKEN = re.compile(
-    r"""\\.|(?<![^\s;])\#[^\n]*|'[^']*(?:'|\Z)|"(?:\\.|[^"\\])*(?:"|\Z)"""
-    r"""|(?<!<)<<-?\s*(?P<quote>['"]?)(?P<word>[A-Za-z_]\w*)(?P=quote)[^\n]*\n(?P<document>.*?)(?:^\s*(?P=word)$|\Z)""",
-    re.DOTALL | re.MULTILINE,
-)
-_SQL_TOKEN = re.compile(r"""--[^\n]*|/\*.*?(?:\*/|\Z)|'[^']*(?:'|\Z)|"[^"]*(?:"|\Z)|`[^`]*(?:`|\Z)""", re.DOTALL)
-_PLAIN = re.compile(r"[\w.]*|-[\d.]+")
+
+class UnsafeValue(AftershockError):
+    """A param's value cannot be written safely at the character `at` of the text."""
+
+    def __init__(self, message: str, at: int) -> None:
+        super().__init__(message)
+        self.at = at
 
 
 @dataclass(frozen=True)
@@ -44,57 +44,24 @@ class Filler:
         return type(value)(map(self.nested, value)) if type(value) in (list, tuple) else value
 
     def bash(self, command: str) -> str:
-        tokens = list(_SHELL_TOKEN.finditer(command)) if "${params." in command else []
-
-        def quoted(placeholder: re.Match[str]) -> str:
-            value = self.value(placeholder)
-            if not _param_name(placeholder):
-                return value
-            token = _token_at(tokens, placeholder.start())
-            if token and token["word"] and placeholder.start() >= token.start("document"):
-                if "\n" in value:
-                    raise AftershockError(f"{placeholder[0]} holds a line break, which could end its here-document.")
-                return value if token["quote"] else re.sub(r"([\\$`])", r"\\\1", value)
-            match token[0][0] if token else "":
-                case "'":
-                    return value.replace("'", "'\\''")
-                case '"':
-                    return re.sub(r'([\\$`"])', r"\\\1", value)
-                case "#":
-                    return placeholder[0]
-            return shlex.quote(value) if value else ""
-
-        return PLACEHOLDER.sub(quoted, command)
+        return self._quoting(command, lambda before, value, _: in_shell(before, value))
 
     def sql(self, statements: str) -> str:
-        tokens = list(_SQL_TOKEN.finditer(statements)) if "${params." in statements else []
+        def quote(before: str, value: str, name: str) -> str:
+            return in_sql(before, value, may_be_sql=self.overrides.keys().isdisjoint({name, name.partition(".")[0]}))
 
-        def quoted(placeholder: re.Match[str]) -> str:
-            value = self.value(placeholder)
-            if not (name := _param_name(placeholder)) or _PLAIN.fullmatch(value):
-                return value
-            token = _token_at(tokens, placeholder.start())
-            quote = token[0][0] if token else ""
-            if quote in ("-", "/"):
-                return placeholder[0]
-            # Databases disagree on whether a backslash can hide the quote after it.
-            if quote and not re.search(rf"\\({quote}|\Z)", value):
-                return value.replace(quote, quote * 2)
-            from_conf = name in self.overrides or name.partition(".")[0] in self.overrides
-            if quote or from_conf or re.search(r";|--|/\*", value):
-                raise AftershockError(
-                    f"The value of {placeholder[0]} ({value!r}) could change the statement around it. "
-                    "Put the placeholder in single quotes, with no backslash before a quote or at the value's end."
-                )
-            return value
+        return self._quoting(statements, quote)
 
-        return PLACEHOLDER.sub(quoted, statements)
-
-
-def _param_name(placeholder: re.Match[str]) -> str:
-    name = placeholder["value"] or ""
-    return name.removeprefix("params.") if name.startswith("params.") else ""
-
-
-def _token_at(tokens: list[re.Match[str]], place: int) -> re.Match[str] | None:
-    return next((token for token in tokens if token.start() <= place < token.end()), None)
+    def _quoting(self, text: str, quote: Callable[[str, str, str], str]) -> str:
+        """`quote` is given the text filled so far, a param's value and its name."""
+        filled, at = "", 0
+        for placeholder in PLACEHOLDER.finditer(text):
+            filled += text[at : placeholder.start()]
+            value, at = self.value(placeholder), placeholder.end()
+            kind, _, name = (placeholder["value"] or "").partition(".")
+            try:
+                filled += quote(filled, value, name) if kind == "params" else value
+            except AftershockError as error:
+                message = f"The value of {placeholder[0]}, {shortened(value)!r}, {error}"
+                raise UnsafeValue(message, placeholder.start()) from None
+        return filled + text[at:]

@@ -9,7 +9,7 @@ from aftershock.core.errors import AftershockError
 
 @dataclass(frozen=True)
 class Period:
-    """A half-open span of time, in the pipeline's zone."""
+    """A half-open span of time. Its bounds are in the pipeline's local time, each with its offset from UTC."""
 
     name: str
     start: datetime
@@ -33,13 +33,15 @@ class Inputs(Mapping[str, Sequence[Period]]):
         periods: Mapping[str, Sequence[Period]],
         offsets: Mapping[str, Mapping[int, Period | None]] | None = None,
         unknown: Collection[str] = (),
+        pipeline: str = "",
     ) -> None:
+        self._pipeline = pipeline
         self._unknown = unknown
         self._periods = periods
         self._offsets = offsets or {}
 
     def __getitem__(self, task: str) -> Sequence[Period]:
-        self._check_known(task)
+        task = self._known(task)
         if task not in self._periods:
             raise UndeclaredInput(_add_line(f"'{task}'", task))
         return self._periods[task]
@@ -52,18 +54,20 @@ class Inputs(Mapping[str, Sequence[Period]]):
 
     def at(self, task: str, offset: int = 0) -> Period | None:
         """The period `offset` away from the latest one of `task`, or None if it is waived."""
-        self._check_known(task)
+        task = self._known(task)
         declared = self._offsets.get(task, {})
         if offset not in declared:
             raise UndeclaredInput(_add_line(f"'{task}' at offset {offset}", f"{{task: {task}, offset: {offset}}}"))
         return declared[offset]
 
-    def _check_known(self, task: str) -> None:
+    def _known(self, task: str) -> str:
+        """The name that the periods are kept under: a step of the reader's own pipeline goes by its name alone."""
         if task in self._unknown:
             raise UndeclaredInput(
                 f"The periods of '{task}' are not known here: its pipeline file has errors (run `aftershock check`), "
                 "or it is a hand-written DAG."
             )
+        return task if task in self._periods else task.removeprefix(f"{self._pipeline}.")
 
 
 def _add_line(asked: str, need: str) -> str:

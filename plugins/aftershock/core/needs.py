@@ -98,11 +98,11 @@ class Window(Rule):
         unit, _, rest = spelling.replace("_", "-").replace(" ", "-").partition("-")
         if spelling == "period":
             spelling = "start..end"
-        elif rest == "to-date" and unit in ("week", "month", "quarter", "year"):
+        elif rest == "to-date" and unit in ("day", "week", "month", "quarter", "year"):
             spelling = f"{unit}_start..end"
-        first, _, last = spelling.partition("..")
+        first, dots, last = spelling.partition("..")
         try:
-            return cls(TimeParam.parse(first), TimeParam.parse(last or first))
+            return cls(TimeParam.parse(first), TimeParam.parse(last if dots else first))
         except AftershockError as error:
             raise AftershockError(
                 f"{error} A window is one of them, a range (-7d..-1d), period or month-to-date."

@@ -4,7 +4,7 @@ import re
 from datetime import date, datetime
 
 from aftershock.core.calendars import Calendar, DateCalendar, calendar
-from aftershock.core.errors import AftershockError
+from aftershock.core.errors import AftershockError, shortened
 
 YEARS = range(1970, 2200)
 _HELP = "Write it year first: 2026, 2026-Q3, 2026-07, 2026-W29, 2026-07-17 or 2026-07-17T05:00+02:00."
@@ -32,7 +32,7 @@ def _periods(text: str, on: Calendar) -> range:
         kind, moment = _read(text.upper())
     except ValueError:
         unclear = "is ambiguous" if re.fullmatch(r"\d\d?[/.-]\d\d?[/.-]\d{2,4}", text) else "is not a period"
-        raise AftershockError(f"'{text}' {unclear}. {_HELP}") from None
+        raise AftershockError(f"'{shortened(text)}' {unclear}. {_HELP}") from None
     if moment.year not in YEARS:
         raise AftershockError(f"'{text}' is outside the years {YEARS[0]} to {YEARS[-1]}.")
     if kind is None:
@@ -61,7 +61,10 @@ def _read(text: str) -> tuple[str | None, datetime]:
         return "day", datetime(int(found[1]), int(found[2]), int(found[3]))
     if re.fullmatch(r"\d{8}", text):
         return "day", datetime.fromordinal(date.fromisoformat(text).toordinal())
-    return None, datetime.fromisoformat(text)
+    # Python takes any character between the date and the time, and would read 2026-07-17+02:00 as two o'clock.
+    if found := re.fullmatch(r"(\d{4}-?\d\d-?\d\d)[T _](\d:.*|\d\d.*)", text):
+        return None, datetime.fromisoformat(f"{found[1]}T{'0' * (found[2][1] == ':')}{found[2]}")
+    raise ValueError(text)
 
 
 def _period_at(moment: datetime, text: str, on: Calendar) -> int:

@@ -1,12 +1,13 @@
 """Time parameters: spans counted from the moment a period ends, and the `${...}` text that they fill."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC
 
 from aftershock.core.calendars import Calendar, calendar
-from aftershock.core.errors import AftershockError, did_you_mean
+from aftershock.core.errors import AftershockError, did_you_mean, shortened
 
 _UNITS = {"min": "1min", "h": "hour", "d": "day", "w": "week", "m": "month", "q": "quarter", "y": "year"}
 _MAX_COUNT = {"min": 10**7, "h": 200_000, "d": 20_000, "w": 3000, "m": 600, "q": 200, "y": 50}
@@ -29,9 +30,10 @@ class TimeParam:
     @classmethod
     def parse(cls, text: str) -> "TimeParam":
         spelling = text.strip().lower()
-        if not re.fullmatch(_PARAM, spelling):
+        if not re.fullmatch(f"{_PARAM}|day_start", spelling):
             raise AftershockError(
-                f"'{text}' is not a time parameter. Write it like -1h, -7d, -1w, -1m, -1ms, -1me, start or month_start."
+                f"'{shortened(text)}' is not a time parameter. "
+                "Write it like -1h, -7d, -1w, -1m, -1ms, -1me, start or month_start."
             )
         if not (found := re.fullmatch(r"([+-]?\d+)(min|[a-z])([se]?)", spelling)):
             return cls(spelling)
@@ -101,4 +103,7 @@ def fill_one(
         return on.name(period)
     if placeholder["value"] == "tenant":
         return tenant or ""
-    return str(param_value(placeholder["value"].removeprefix("params."), params))
+    value = param_value(placeholder["value"].removeprefix("params."), params)
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value)

@@ -22,10 +22,23 @@ REPLACED = {
     "depends_on_past": "Need the step's own past instead: `needs: {task: STEP, offset: -1}`.",
     "wait_for_downstream": "Need the later step's past instead: `needs: {task: STEP, offset: -1}`.",
     "trigger_rule": "A step runs once its needs have succeeded. To follow another however it ends, use `after:`.",
+    "ignore_first_depends_on_past": "Periods before `start` are waived already.",
+    "wait_for_past_depends_before_skipping": "Need the step's own past instead: `needs: {task: STEP, offset: -1}`.",
+    "task_id": "A step's id is its key under `tasks:`.",
+    "retry_policy": "Say it with `retry:`.",
+    "sla": "Say it with `deadline:`.",
+    "sla_miss_callback": "Say it with `deadline:` and `alerts:`.",
+    "bash_command": "Say it with `bash:`.",
+    "python_callable": "Say it with `python:`.",
+    "conn_id": "Say it with `connection:`.",
+    "op_kwargs": "Say it with `args:`.",
+    **dict.fromkeys(("env", "append_env", "cwd"), "One operator's own arguments go under the step's `args:`."),
     "depends_on": "Say it with `needs:`.",
     "dependencies": "In a pipeline file, say it with `needs:`.",
     "steps": "Say it with `tasks:`.",
 }
+#: Values of those arguments that change nothing, and that pasted `default_args` tend to hold.
+_IDLE = {"depends_on_past": False, "wait_for_downstream": False, "trigger_rule": "all_success"}
 
 
 class OperatorArguments(Block):
@@ -35,7 +48,9 @@ class OperatorArguments(Block):
     email_on_failure: bool | None = None
     retries: int | None = Field(default=None, ge=0, le=10_000)
     retry_delay: Seconds | None = None
-    retry_exponential_backoff: Annotated[float | bool, BeforeValidator(lambda value: typed(value, True))] | None = None
+    retry_exponential_backoff: (
+        Annotated[float | bool, BeforeValidator(lambda value: typed(value, as_arguments=True))] | None
+    ) = None
     max_retry_delay: Seconds | None = None
     execution_timeout: Seconds | None = None
     priority_weight: int | None = Field(default=None, ge=-(2**31), lt=2**31)
@@ -69,6 +84,10 @@ class OperatorArguments(Block):
     logger_name: str | None = None
     allow_nested_operators: bool | None = None
     render_template_as_native_obj: bool | None = None
+
+    @classmethod
+    def is_idle(cls, key: str, value: Any) -> bool:
+        return key in _IDLE and typed(value, as_arguments=True) == _IDLE[key]
 
 
 class DagArguments(Block):

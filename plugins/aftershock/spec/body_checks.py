@@ -1,8 +1,11 @@
 """Checks on what steps do, made without importing or running any of it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
@@ -10,23 +13,35 @@ from typing import Any
 
 from aftershock.core.calendars import DAY, Calendar, calendar, sample_periods
 from aftershock.core.errors import AftershockError, did_you_mean
+from aftershock.core.filling import Filler, UnsafeValue
 from aftershock.core.time_params import PLACEHOLDER, TimeParam, fill_time
-from aftershock.spec.definition import Body, Definition
-from aftershock.spec.problems import Place, Problems
+from aftershock.spec.definition import Body, Definition, KeyPath
+from aftershock.spec.problems import Place, Problem, Problems
+from aftershock.spec.yaml_tree import DECIMAL, Map, Text, find, typed
 
 _NEAR_MISS = re.compile(r"\$\{(?:[+-]\d+[A-Za-z]\w*|(?:start|end|period)_[a-z]+|param\.\w+)\}")
 
 
 def check_bodies(definitions: Iterable[Definition], search_path: Sequence[Path], problems: Problems) -> None:
     missing = cache(lambda dotted: _missing(dotted, search_path))
+
+    def check_code(definition: Definition, dotted: str, path: KeyPath) -> None:
+        is_error, message = missing(dotted)
+        if message:
+            problems.add(Problem(definition.origin.place(path), message, is_error), definition.dag.pipeline)
+
     with_params: dict[int, list[str]] = {}
     for definition in definitions:
         if (steps := with_params.get(id(definition.bodies))) is None:
             steps = with_params[id(definition.bodies)] = []
+            _check_decimals(definition, problems)
+            if notifier := definition.dag.alerts.get("notifier"):
+                check_code(definition, notifier, ("alerts", "notifier"))
             for name, body in definition.bodies.items():
                 if definition.dag.layout.steps[name].skipped:
                     continue
-                _check_code(body, missing, definition.dag.pipeline, problems)
+                if body.kind in ("python", "operator"):
+                    check_code(definition, getattr(body.spec, body.kind), (*body.path, body.kind))
                 if _check_placeholders(definition, name, problems):
                     steps.append(name)
         else:
@@ -35,37 +50,76 @@ def check_bodies(definitions: Iterable[Definition], search_path: Sequence[Path],
                 _check_placeholders(definition, name, problems)
 
 
+def _check_decimals(definition: Definition, problems: Problems) -> None:
+    """A param such as 1.10 is kept as typed, which is right for a command, but a function may expect a number."""
+    params = find(definition.origin.tree, ["params"])[1]
+    if (
+        not definition.params
+        or not isinstance(params, Map)
+        or all(b.kind != "python" for b in definition.bodies.values())
+    ):
+        return
+    for name, value in params.items():
+        if (
+            isinstance(value, Text)
+            and not value.style
+            and typed(value) != typed(value, True)
+            and DECIMAL.fullmatch(value)
+        ):
+            message = f"Python steps get {value} as text. Write {float(value)} for the number, or quote it."
+            problems.warn(definition.origin.place(("params", name)), message)
+
+
 def _check_placeholders(definition: Definition, step: str, problems: Problems) -> bool:
     """Returns whether the step uses params."""
-    body, on = definition.bodies[step], definition.dag.calendar
-    uses_params = False
-    for key, text in _texts(body):
-        if "${" not in text:
-            continue
-        uses_params |= "${params." in text
-        filler = definition.filler(step, sample_periods(on)[0])
-        at = 0
+    body, dag = definition.bodies[step], definition.dag
+    texts = [(key, text) for key, text in _texts(body) if "${" in text]
+    for key, text in texts:
+        filler = definition.filler(step, sample_periods(dag.calendar)[0])
+        for at, message in _faults(filler, key, text):
+            tenant = f" (tenant {dag.tenant})" if dag.tenant and text.startswith("${params.", at) else ""
+            problems.error(_place(body, key, text, at), f"{message}{tenant}", dag.pipeline)
+        for at, message in _doubts(filler, text):
+            problems.warn(_place(body, key, text, at), message)
+    return any("${params." in text for _, text in texts)
+
+
+def _faults(filler: Filler, key: str, text: str) -> list[tuple[int, str]]:
+    """Each with its position in the text."""
+    faults, on = [], filler.calendar
+    for placeholder in PLACEHOLDER.finditer(text):
         try:
-            for placeholder in PLACEHOLDER.finditer(text):
-                at = placeholder.start()
-                filler.value(placeholder)
-                if placeholder["time"] and _repeats(placeholder[0], on):
-                    raise AftershockError(
-                        f"{placeholder[0]} names an hour by local time, and {on.zone} has one hour twice in autumn, "
-                        f"so two periods would share it. Use ${{{placeholder['time']}_utc}}."
-                    )
-            if key == "sql":
-                filler.sql(text)
+            filler.value(placeholder)
         except AftershockError as error:
-            tenant = f" (tenant {definition.dag.tenant})" if definition.dag.tenant and uses_params else ""
-            problems.error(_place(body, key, text, at), f"{error}{tenant}", definition.dag.pipeline)
-        for odd in _NEAR_MISS.finditer(text):
-            if not PLACEHOLDER.fullmatch(odd[0]):
-                message = (
-                    f"{odd[0]} is not a time parameter or param, so it stays as typed. One looks like ${{-1d_ds}}."
-                )
-                problems.warn(_place(body, key, text, odd.start()), message)
-    return uses_params
+            faults.append((placeholder.start(), str(error)))
+            continue
+        if placeholder["time"] and _repeats(placeholder[0], on):
+            message = (
+                f"{placeholder[0]} names an hour by local time, and {on.zone} has one hour twice in autumn, "
+                f"so two periods would share it. Use ${{{placeholder['time']}_utc}}."
+            )
+            faults.append((placeholder.start(), message))
+    if not faults and key in ("bash", "sql"):
+        try:
+            getattr(filler, key)(text)
+        except UnsafeValue as error:
+            faults.append((error.at, str(error)))
+    return faults
+
+
+def _doubts(filler: Filler, text: str) -> Iterator[tuple[int, str]]:
+    for odd in _NEAR_MISS.finditer(text):
+        if not PLACEHOLDER.fullmatch(odd[0]):
+            yield (
+                odd.start(),
+                f"{odd[0]} is not a time parameter or param, so it stays as typed. One looks like ${{-1d_ds}}.",
+            )
+    if filler.tenant is None and "${tenant}" in text:
+        yield text.index("${tenant}"), "${tenant} is empty, because this pipeline has no `tenants:`."
+    for placeholder in PLACEHOLDER.finditer(text):
+        with suppress(AftershockError):
+            if placeholder["value"] and (inner := PLACEHOLDER.search(filler.value(placeholder))):
+                yield placeholder.start(), f"{placeholder[0]} holds {inner[0]}, which is not filled in. Write it here."
 
 
 def _texts(body: Body) -> Iterator[tuple[str, str]]:
@@ -78,6 +132,7 @@ def _texts(body: Body) -> Iterator[tuple[str, str]]:
 
     yield body.kind, body.text
     yield from (("args", text) for text in within(body.spec.args))
+    yield "connection", body.spec.connection or ""
     if wait := body.spec.wait_for:
         yield "wait_for", wait.file or wait.sql or ""
 
@@ -106,23 +161,18 @@ def _repeats(placeholder: str, on: Calendar) -> bool:
     return False
 
 
-def _check_code(body: Body, missing: Callable[[str], tuple[bool, str]], pipeline: str, problems: Problems) -> None:
-    if body.kind not in ("python", "operator"):
-        return
-    is_error, message = missing(getattr(body.spec, body.kind))
-    if message and is_error:
-        problems.error(body.origin.place((*body.path, body.kind)), message, pipeline)
-    elif message:
-        problems.warn(body.origin.place((*body.path, body.kind)), message)
-
-
 def _missing(dotted: str, search_path: Sequence[Path]) -> tuple[bool, str]:
     """Whether a dotted path surely leads nowhere, and what is wrong with it if anything seems to be."""
     *package, name = dotted.split(".")
     folder = next((each for each in search_path if _module(each, package[0]) or (each / package[0]).is_dir()), None)
     if folder is None:
-        found = find_spec(package[0]) is not None
+        found = package[0] in sys.modules or find_spec(package[0]) is not None
         return False, "" if found else f"'{package[0]}' is not in this project and is not installed here."
+    # A plain folder hides no installed package: `airflow/` is often just Airflow's home.
+    if not _module(folder, package[0]) and (installed := PathFinder.find_spec(package[0])):
+        places = installed.submodule_search_locations or [""]
+        if any(Path(place).resolve() != (folder / package[0]).resolve() for place in places):
+            return False, ""
     for depth, part in enumerate(package, 1):
         module = _module(folder, part)
         if module and (depth == len(package) or module.name != "__init__.py"):

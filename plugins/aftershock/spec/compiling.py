@@ -1,9 +1,10 @@
 """From one validated document to its DAG definitions: one, or one for each tenant."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from aftershock.core.calendars import calendar
 from aftershock.core.errors import AftershockError, did_you_mean
@@ -12,27 +13,35 @@ from aftershock.core.needs import Need
 from aftershock.core.period_names import periods_named
 from aftershock.spec.definition import Body, Definition, KeyPath, Origin
 from aftershock.spec.jobs import job_steps
-from aftershock.spec.problems import PlacedError, Problems
+from aftershock.spec.problems import Place, PlacedError, Problems
 from aftershock.spec.schema import BODIES, Defaults, JobsSpec, NeedSpec, PipelineSpec, StepSpec, TenantSpec
-from aftershock.spec.tenant_csv import read_tenants
+from aftershock.spec.tenant_csv import TenantTable
 
 MAX_STEPS = 20_000
 MAX_TENANTS = 10_000
-_RETRY_KEYS = {"retries", "retry_delay", "retry_exponential_backoff", "max_retry_delay"}
+#: Airflow's own names for what a key of ours sets.
+_SAME_SETTING = {
+    "retry": ("retries", "retry_delay", "retry_exponential_backoff", "max_retry_delay"),
+    "timeout": ("execution_timeout",),
+}
+_Keys = TypeVar("_Keys", bound=Defaults)
 _Steps = dict[str, tuple[Step, Body]]
 
 
 class Compiler:
     def __init__(self, spec: PipelineSpec | JobsSpec, name: str, origin: Origin, problems: Problems) -> None:
         self.spec, self.name, self.origin, self.problems = spec, name, origin, problems
-        # A key that was dropped as faulty has been reported, and must not be reported again as missing.
-        self._was_whole = name not in problems.broken
         self.calendar = calendar(spec.period, spec.timezone)
         self.section = "jobs" if isinstance(spec, JobsSpec) else "tasks"
         self.specs = job_steps(spec, name, origin, problems) if isinstance(spec, JobsSpec) else spec.tasks
+        #: Whether the calendar and the span are as meant. If not, what seems wrong with a need may follow from that.
+        self.is_dated = not origin.lost(("period",), ("timezone",), ("start",), ("end",))
+        #: The row of each tenant that comes from a CSV file.
+        self._rows: Mapping[str, Place] = {}
         self.first, self.last = self._bounds(spec, ())
         #: Pipelines that needs call hand-written.
         self.hand_written: set[str] = set()
+        self._same_start = True
         self._variants: dict[object, tuple[Layout, Mapping[str, Body]]] = {}
 
     def definitions(self, only: str | None = None) -> list[Definition]:
@@ -41,9 +50,8 @@ class Compiler:
         if len(self.specs) > MAX_STEPS or len(tenants) > MAX_TENANTS:
             self._error((), f"A pipeline has at most {MAX_STEPS:,} steps and {MAX_TENANTS:,} tenants. Split it.")
             return []
-        steps = {
-            name: self._step(name, spec, self.spec.defaults, (self.section, name)) for name, spec in self.specs.items()
-        }
+        self._same_start = not any(tenant.start for tenant in tenants.values())
+        steps = self._steps(self.spec.defaults)
         return [
             self._definition(name, tenant, steps)
             for name, tenant in tenants.items()
@@ -56,16 +64,26 @@ class Compiler:
             tenants = {}
             with self._at(("tenants",)):
                 path, text = self.origin.read(self.spec.tenants_file)
-                tenants = read_tenants(str(path), text)
+                used = re.findall(r"\$\{params\.([\w-]+)", repr(self.origin.tree))
+                table = TenantTable(str(path), text, [*used, *self.spec.params])
+                tenants, self._rows = table.tenants, table.places
+                for problem in table.problems:
+                    self.problems.add(problem, self.name)
         elif tenants == {}:
             self._error(("tenants",), "`tenants` is empty. List them, or remove the key.")
-        return {None: TenantSpec()} if tenants is None else dict(tenants.items())
+        return dict(tenants.items()) if tenants else {None: TenantSpec()}
+
+    def _steps(self, defaults: Defaults | None) -> _Steps:
+        return {name: self._step(name, spec, defaults, (self.section, name)) for name, spec in self.specs.items()}
 
     def _definition(self, name: str | None, tenant: TenantSpec, steps: _Steps) -> Definition:
         spec, path = self.spec, ("tenants", name or "")
         first, last = self._bounds(tenant, path)
-        first = self.first if first is None else first
-        changes = (frozenset(tenant.skip), repr(tenant.tasks), repr(tenant.defaults))
+        first, last = self.first if first is None else first, self.last if last is None else last
+        if bool(tenant.start) != bool(tenant.end) and first is not None and last is not None and last < first:
+            span = f"start in {self.calendar.name(first)} and end in {self.calendar.name(last)}"
+            self._error(path, f"The tenant '{name}' would {span}. Correct its `start` or `end`.")
+        changes = frozenset(tenant.skip), repr(tenant.model_dump(include={"tasks", "defaults"}, exclude_unset=True))
         if changes not in self._variants:
             own = self._tenant_steps(tenant, steps, path)
             self._variants[changes] = (
@@ -80,7 +98,7 @@ class Compiler:
             calendar=self.calendar,
             layout=layout,
             first=first,
-            last=self.last if last is None else last,
+            last=last,
             delay=spec.delay,
             catchup=spec.catchup and first is not None,
             deadline=tenant.deadline or spec.deadline,
@@ -97,15 +115,14 @@ class Compiler:
     def _tenant_steps(self, tenant: TenantSpec, steps: _Steps, path: KeyPath) -> _Steps:
         steps, defaults = dict(steps), self.spec.defaults
         if tenant.defaults:
-            defaults = defaults.model_copy(update=tenant.defaults.given()) if defaults else tenant.defaults
-            steps = {name: self._step(name, spec, defaults, (self.section, name)) for name, spec in self.specs.items()}
+            defaults = _over(tenant.defaults, defaults)
+            steps = self._steps(defaults)
         for name, override in tenant.tasks.items():
-            keys = override.given()
-            if base := self.specs.get(name):
-                replaces_body = any(kind in keys for kind in BODIES)
-                inherited = {key: value for key, value in base.given().items() if not (replaces_body and key in BODIES)}
-                keys = {**inherited, **keys, "params": {**base.params, **override.params}}
-            steps[name] = self._step(name, StepSpec().model_copy(update=keys), defaults, (*path, "tasks", name))
+            base = self.specs.get(name)
+            kinds = [kind for kind in BODIES if getattr(override, kind)]
+            # Arguments that were written for one kind of body mean nothing to another.
+            replaced = () if not kinds else BODIES if getattr(base, kinds[0], None) else (*BODIES, "args")
+            steps[name] = self._step(name, _over(override, base, replaced), defaults, (*path, "tasks", name))
         for name in tenant.skip:
             if name not in steps:
                 self._error((*path, "skip", name), f"There is no step '{name}' to skip.{did_you_mean(name, steps)}")
@@ -118,11 +135,15 @@ class Compiler:
         return steps
 
     def _step(self, name: str, spec: StepSpec, defaults: Defaults | None, path: KeyPath) -> tuple[Step, Body]:
-        if defaults:
-            own = spec.model_fields_set | (_RETRY_KEYS if spec.retry else set())
-            spec = spec.model_copy(update={key: value for key, value in defaults.given().items() if key not in own})
+        spec = _over(spec, defaults)
         body = self._body(name, spec, path)
         first = self._bounds(spec, path)[0] if spec.start else None
+        if first is not None and self._same_start and self.first is not None and first <= self.first:
+            first = None
+        if first is not None and self.last is not None and first > self.last:
+            self.problems.warn(
+                self._place((*path, "start")), f"'{name}' starts after the pipeline's `end`, so it never runs."
+            )
         needs = [
             self._need(need, (*path, key, place), order_only=key == "after")
             for key in ("needs", "after")
@@ -131,7 +152,7 @@ class Compiler:
         step = Step(
             name,
             tuple(dict.fromkeys(needs)),
-            first=None if first is None or (self.first is not None and first <= self.first) else first,
+            first=first,
             protected=spec.protected,
             on_stale=spec.on_stale or self.spec.on_stale,
             duration=spec.duration,
@@ -148,10 +169,10 @@ class Compiler:
         kinds = [kind for kind in BODIES if getattr(spec, kind)]
         if len(kinds) > 1:
             self._error((*path, kinds[1]), f"'{name}' has both `{kinds[0]}` and `{kinds[1]}`. Make two steps of it.")
-        elif not kinds and self._was_whole:
-            self._error(
-                path, f"'{name}' does nothing. Give it `python:`, `bash:`, `sql:`, `operator:` or `external: true`."
-            )
+        elif not kinds and not self.origin.lost(path, (self.section, name)):
+            meant = "" if name in self.specs else did_you_mean(name, self.specs)
+            remedy = "Give it `python:`, `bash:`, `sql:`, `operator:` or `external: true`."
+            self._error(path, f"'{name}' does nothing.{meant * meant.endswith('?')} {remedy}")
         body = Body(kinds[0] if kinds else "bash", spec, self.origin, path, spec.bash or spec.sql or "")
         if spec.sql and spec.sql.strip().lower().endswith(".sql") and "\n" not in spec.sql.strip():
             body = replace(body, text="")
@@ -159,7 +180,7 @@ class Compiler:
                 file, text = self.origin.read(spec.sql.strip())
                 body = replace(body, text=text, text_file=str(file))
         waits_on_sql = spec.wait_for and spec.wait_for.sql and not spec.wait_for.connection
-        if (spec.sql or waits_on_sql) and not spec.connection and self._was_whole:
+        if (spec.sql or waits_on_sql) and not spec.connection and not self.origin.lost(path, ("defaults",)):
             self._error(path, f"'{name}' runs SQL on no connection. Add `connection:` to it or to `defaults:`.")
         return body
 
@@ -193,10 +214,16 @@ class Compiler:
                 last = periods_named(end, self.calendar)[-1]
         if first is not None and last is not None and last < first:
             self._error((*path, "end"), f"`end` ({end}) comes before `start` ({block.start}). Swap or correct them.")
+        if (block.start and first is None) or (end and last is None):
+            self.is_dated = False
         return first, last
 
+    def _place(self, path: KeyPath) -> Place:
+        row = self._rows.get(str(path[1])) if len(path) > 1 and path[0] == "tenants" else None
+        return row or self.origin.place(path)
+
     def _error(self, path: KeyPath, message: str) -> None:
-        self.problems.error(self.origin.place(path), message, self.name)
+        self.problems.error(self._place(path), message, self.name)
 
     @contextmanager
     def _at(self, path: KeyPath) -> Iterator[None]:
@@ -212,5 +239,19 @@ def dag_id(pipeline: str, tenant: str | None) -> str:
     return pipeline if tenant is None else f"{pipeline}__{tenant}"
 
 
+def _over(own: _Keys, inherited: Defaults | None, but: Collection[str] = ()) -> _Keys:
+    """`own`, with the inherited keys that it does not give itself. `retry` and `params` are merged key by key."""
+    if inherited is None:
+        return own
+    given, keys = own.given(), inherited.given()
+    overruled = {*given, *but, *(name for key in given.keys() & _SAME_SETTING for name in _SAME_SETTING[key])}
+    merged = {key: value for key, value in keys.items() if key not in overruled}
+    if own.retry and inherited.retry:
+        merged["retry"] = inherited.retry.model_copy(update=own.retry.given())
+    if "params" in given and "params" in keys:
+        merged["params"] = {**keys["params"], **given["params"]}
+    return own.model_copy(update=merged)
+
+
 def _external(spec: StepSpec) -> dict[str, Any]:
-    return {"timeout": spec.timeout or spec.execution_timeout, "args": spec.args, **spec.retry_arguments()}
+    return {"timeout": spec.execution_timeout or spec.timeout, "args": spec.args, **spec.retry_arguments()}

@@ -1,11 +1,12 @@
 """A DAG's declaration together with what only the factory and `check` need: its code and its places."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aftershock.core.errors import AftershockError
+from aftershock.core.errors import AftershockError, shortened
 from aftershock.core.filling import Filler
 from aftershock.core.model import Dag
 from aftershock.spec.problems import Place
@@ -23,6 +24,12 @@ class Origin:
     root: Path
     tree: Any = None
     line: int = 1
+    #: The values that were at fault, and are no longer in the tree.
+    dropped: tuple[KeyPath, ...] = ()
+
+    def lost(self, *paths: KeyPath) -> bool:
+        """Whether a value at or under one of the paths was dropped. What then seems missing has been reported."""
+        return any(dropped[: len(path)] == path for dropped in self.dropped for path in paths)
 
     def place(self, path: Sequence[str | int] = (), *, key: bool = False) -> Place:
         if self.tree is None:
@@ -38,10 +45,13 @@ class Origin:
 
     def read(self, name: str) -> tuple[Path, str]:
         """A file that the document names, beside it or under the project's root."""
-        candidates = dict.fromkeys([Path(self.file).parent / name, self.root / name])
-        path = next((each for each in candidates if each.is_file()), None)
+        root = self.root if os.path.isabs(self.file) else Path(os.path.relpath(self.root))
+        candidates = dict.fromkeys([Path(self.file).parent / name, root / name])
+        path = next(filter(os.path.isfile, candidates), None)
         if path is None:
-            raise AftershockError(f"There is no file {' or '.join(map(str, candidates))}. Correct the path.")
+            raise AftershockError(
+                f"There is no file {shortened(' or '.join(map(str, candidates)), 600)}. Correct the path."
+            )
         if path.stat().st_size > MAX_BYTES:
             raise AftershockError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB. Split it.")
         try:

@@ -14,7 +14,7 @@ def editor_schema() -> dict[str, Any]:
     for block in blocks.values():
         block["patternProperties"] = {"^x-": {}}
         keys = block.get("properties", {})
-        for name in keys.keys() & {"needs", "after", "dependencies"}:
+        for name in keys.keys() & {"needs", "after", "dependencies", "when"}:
             keys[name] = {"anyOf": [keys[name], keys[name]["items"]]}
         if keys.pop("tenants_file", None):
             keys["tenants"]["anyOf"] += [text, {"type": "array"}]
@@ -24,6 +24,7 @@ def editor_schema() -> dict[str, Any]:
         ("Retry", "integer"),
         ("TenantSpec", "null"),
         ("JobSpec", "null"),
+        ("Alerts", "string"),
     ):
         blocks[name]["type"] = ["object", short]
     return {

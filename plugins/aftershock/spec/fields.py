@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema, model_validator
 
 from aftershock.core.durations import parse_duration
-from aftershock.core.errors import AftershockError
+from aftershock.core.errors import AftershockError, shortened
 from aftershock.core.model import Deadline
 from aftershock.spec.yaml_tree import is_null, schema_key, typed
 
@@ -30,7 +30,8 @@ class Block(BaseModel):
             if (name := schema_key(key)) in tidy:
                 raise AftershockError(f"'{name}' is given twice, in different spellings. Keep one.")
             # Top-level `x-` keys are the usual home for anchors.
-            if not name.startswith("x_") and not (is_null(each) and name in cls.__pydantic_fields__):
+            is_absent = is_null(each) if name in cls.__pydantic_fields__ else cls.is_idle(name, each)
+            if not name.startswith("x_") and not is_absent:
                 tidy[name] = each
         return tidy
 
@@ -38,6 +39,11 @@ class Block(BaseModel):
     def from_shorthand(cls, value: Any) -> Any:
         """The keys that a lone value stands for, where a block allows that."""
         return value
+
+    @classmethod
+    def is_idle(cls, key: str, value: Any) -> bool:
+        """Whether a key that the block does not have is let through, since that value changes nothing."""
+        return False
 
     def given(self) -> dict[str, Any]:
         """The keys that were written."""
@@ -51,7 +57,7 @@ def _scalar(read: Callable[[str], Any]) -> BeforeValidator:
         if isinstance(value, dict | list):
             raise AftershockError("This takes a single value, not a list or a mapping.")
         if isinstance(value, timedelta):
-            value = value.total_seconds()
+            value = f"{value.total_seconds():f}s"
         return read(value.isoformat() if isinstance(value, date) else str(value))
 
     return BeforeValidator(validate)
@@ -59,19 +65,19 @@ def _scalar(read: Callable[[str], Any]) -> BeforeValidator:
 
 def _name(text: str) -> str:
     if not re.fullmatch(r"[\w-]{1,120}", text):
-        raise AftershockError(f"'{text[:130]}' cannot be a name. Use up to 120 letters, digits, '_' and '-'.")
+        raise AftershockError(f"'{shortened(text)}' cannot be a name. Use up to 120 letters, digits, '_' and '-'.")
     return text
 
 
 def _dotted(text: str) -> str:
     path = text.strip().replace(":", ".")
     if "." not in path or not all(part.isidentifier() for part in path.split(".")) or path.endswith(".py"):
-        raise AftershockError(f"'{text}' is not a dotted path. Write package.module.name.")
+        raise AftershockError(f"'{shortened(text)}' is not a dotted path. Write package.module.name.")
     return path
 
 
 def parse_deadline(text: str) -> Deadline:
-    if clock := re.fullmatch(r"(\d\d?)(?::([0-5]\d)(?::([0-5]\d))?)? ?([ap]m)?", text.strip().lower()):
+    if clock := re.fullmatch(r"(\d\d?)(?::([0-5]\d)(?::([0-5]\d))?)? ?([ap]m)?", " ".join(text.lower().split())):
         hour, minute, second = (int(part or 0) for part in clock.groups()[:3])
         if not clock[2] and not clock[4]:
             raise AftershockError(
@@ -83,10 +89,17 @@ def parse_deadline(text: str) -> Deadline:
             )
         hour = hour % 12 + 12 * (clock[4] == "pm") if clock[4] else hour % 24
         return Deadline(hour * 3600 + minute * 60 + second, time_of_day=True)
+    # Spreadsheets and habit write times of day like these, which would pass for a few seconds.
+    if re.fullmatch(r"\d+\.\d+|(?:[01]?\d|2[0-4])[0-5]\d", text.strip()):
+        raise AftershockError(
+            f"'{shortened(text)}' is ambiguous. Write a time of day with a colon (10:30), or a duration with its unit."
+        )
     try:
         return Deadline(parse_duration(text), time_of_day=False)
     except AftershockError:
-        raise AftershockError(f"'{text}' is not a deadline. Write a time of day (09:00) or a duration (36h).") from None
+        raise AftershockError(
+            f"'{shortened(text)}' is not a deadline. Write a time of day (09:00) or a duration (36h)."
+        ) from None
 
 
 def _listed(value: Any) -> Any:
@@ -105,4 +118,4 @@ Seconds = Annotated[float, _scalar(parse_duration), _TEXT_OR_NUMBER]
 PeriodText = Annotated[str, _scalar(str), _TEXT_OR_NUMBER]
 DeadlineValue = Annotated[Deadline, _scalar(parse_deadline), _TEXT_OR_NUMBER]
 Params = Annotated[dict[str, Any], BeforeValidator(lambda value: typed(value))]
-Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: typed(value, switches=True))]
+Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: typed(value, as_arguments=True))]

@@ -1,36 +1,85 @@
 """Checks on needs that take the whole project to make."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
 from functools import cache
 
-from aftershock.core.calendars import Calendar, sample_periods
+from aftershock.core.calendars import DAY, Calendar, sample_periods
 from aftershock.core.cycles import find_cycles
 from aftershock.core.errors import did_you_mean
 from aftershock.core.graph import Graph
-from aftershock.core.model import Dag
-from aftershock.core.needs import Need, Overlap, Rule, Window, link
+from aftershock.core.model import Dag, Layout, Step
+from aftershock.core.needs import Need, Offset, Overlap, Rule, Window, link
 from aftershock.spec.problems import Place, Problems
 from aftershock.spec.schema import MAX_WINDOW
 
+_MAX_YEARS = 200
+_MAX_REACH = _MAX_YEARS * 366 * DAY
+_TO_DATE = {"d": "day", "w": "week", "m": "month", "q": "quarter", "y": "year"}
 _LAST_OF = {"day": "-1d", "week": "-1w", "month": "-1m", "quarter": "-1q", "year": "-1y", "hour": "-1h"}
 
 
-def check_needs(graph: Graph, problems: Problems, is_elsewhere: Callable[[str], bool]) -> None:
-    """`is_elsewhere` says of a pipeline that is not in the graph whether it exists all the same."""
-    too_long = False
-    was_broken = set(problems.broken)
+def check_needs(graph: Graph, problems: Problems, is_elsewhere: Callable[[str], bool], vague: Container[str]) -> None:
+    """`is_elsewhere` says of a pipeline that is not in the graph whether it exists all the same. The `vague` ones
+    have errors in their calendar, span or tenants, so only names can be checked there."""
+    too_long, was_broken = set(), set(problems.broken)
+    wanted = {key if key[0] else (dag.pipeline, key[1]) for dag in _one_of_each(graph) for key in dag.layout.readers}
     for group in graph.groups:
         dag = next(iter(group.values()))
+        by_end = {each.last: each for each in reversed(group.values())}
         for (pipeline, _), readers in dag.layout.readers.items():
-            # What a broken pipeline seems to lack may only be what could not be read of it.
-            if pipeline and (pipeline in was_broken or (pipeline not in graph.pipelines and is_elsewhere(pipeline))):
+            is_known = pipeline in graph.pipelines or pipeline in graph.dags
+            if pipeline and (pipeline in vague or (not is_known and is_elsewhere(pipeline))):
                 continue
-            for _, need in readers:
-                if fault := _fault(graph, group.values() if pipeline else [dag], need):
-                    problems.error(Place(need.file, need.line), fault, dag.pipeline)
-                    too_long |= "the limit of" in fault
-    if too_long:
-        graph = Graph(dag for dag in graph.dags.values() if dag.pipeline not in problems.broken)
+            for step, need in readers:
+                is_idle = step.skipped and (dag.pipeline, step.name) not in wanted
+                # SQL that reads what a broken pipeline may write waits for it, and is not at fault.
+                if is_idle or (need.table and pipeline in was_broken):
+                    continue
+                place, dags = Place(need.file, need.line), (group if pipeline else by_end).values()
+                if fault := _fault(graph, dags, need, names_only=dag.pipeline in vague):
+                    problems.error(place, fault, dag.pipeline)
+                    too_long |= {dag.pipeline} if "the limit of" in fault else set()
+                elif not pipeline and dag.pipeline not in vague:
+                    _check_past(dag, step, need, place, problems)
+    sound = [dag for dag in graph.dags.values() if dag.pipeline not in too_long]
+    if any(dag.pipeline in vague for dag in sound):
+        sound = [_own_run_alone(dag) if dag.pipeline in vague else dag for dag in sound]
+    _check_cycles(graph if sound == list(graph.dags.values()) else Graph(sound), problems)
+
+
+def _one_of_each(graph: Graph) -> list[Dag]:
+    return [next(iter(group.values())) for group in graph.groups]
+
+
+def _own_run_alone(dag: Dag) -> Dag:
+    """With only the needs that mean the same on any calendar."""
+    steps = dag.layout.steps.values()
+    layout = Layout(replace(step, needs=tuple(need for need in step.needs if need.is_own_run)) for step in steps)
+    return replace(dag, layout=layout)
+
+
+def _check_past(dag: Dag, step: Step, need: Need, place: Place, problems: Problems) -> None:
+    """Without a `start` no period is waived, so a need on the pipeline's own past leads back without end."""
+    if dag.first_of(need.step) is not None:
+        return
+    period = sample_periods(dag.calendar)[0]
+    inputs = link(need.rule, dag.calendar, dag.calendar).inputs(period)
+    if not inputs or inputs[0] >= period:
+        return
+    if step.skipped and dag.layout.steps[need.step].skipped:
+        message = (
+            f"This need passes through skipped steps into the past, and {dag.id} has no first period. Add `start:`."
+        )
+        problems.error(place, message, dag.pipeline)
+    else:
+        message = (
+            f"{dag.pipeline} has no `start`, so its first run would wait here for a period that never ran. Add one."
+        )
+        problems.warn(place, message)
+
+
+def _check_cycles(graph: Graph, problems: Problems) -> None:
     for cycle in find_cycles(graph):
         path = " needs ".join(map(graph.name, cycle.path[:40])) + (" ..." if len(cycle.path) > 40 else "")
         message = (
@@ -43,14 +92,17 @@ def check_needs(graph: Graph, problems: Problems, is_elsewhere: Callable[[str], 
             problems.error(Place(cycle.need.file, cycle.need.line), message, pipeline)
 
 
-def _fault(graph: Graph, readers: Iterable[Dag], need: Need) -> str | None:
-    if need.pipeline and need.pipeline not in graph.pipelines:
+def _fault(graph: Graph, readers: Iterable[Dag], need: Need, names_only: bool) -> str | None:
+    if need.pipeline and need.pipeline not in graph.pipelines and need.pipeline not in graph.dags:
         return (
             f"Unknown pipeline '{need.pipeline}' in the need '{need.target}'."
-            f"{did_you_mean(need.pipeline, graph.pipelines)} For a DAG defined in Python, add `hand_written: true`."
+            f"{did_you_mean(need.pipeline, graph.pipelines)} Is its file under --dags? "
+            "For a DAG defined in Python, add `hand_written: true`."
         )
     for dag in readers:
         upstreams = graph.upstream_dags(dag, need.pipeline)
+        if dag.tenant and need.pipeline and need.pipeline not in graph.pipelines:
+            return f"A tenant can need only its own tenant's steps. Write '{upstreams[0].pipeline}.{need.step}'."
         if not upstreams:
             return (
                 f"'{need.pipeline}' has no tenant '{dag.tenant}'. Add it there, or override this need for that tenant."
@@ -62,7 +114,7 @@ def _fault(graph: Graph, readers: Iterable[Dag], need: Need) -> str | None:
             if owners and not need.pipeline and owners[0] != dag.pipeline:
                 hint = f" Did you mean '{owners[0]}.{need.step}'?"
             return f"Unknown need '{need.target}': {upstreams[0].id} has no step '{need.step}'.{hint}"
-        for upstream in having:
+        for upstream in [] if names_only else having:
             if fault := _shape_fault(need.rule, dag.calendar, upstream.calendar) or _end_fault(dag, upstream, need):
                 return fault.replace("{task}", need.target)
     return None
@@ -76,22 +128,28 @@ def _shape_fault(rule: Rule, mine: Calendar, theirs: Calendar) -> str | None:
             f"`window: {_LAST_OF.get(theirs.kind, '-1m')}` (the one before the one that holds my end), "
             "`offset: 0` (the latest that has ended) or `window: period` (the one that I lie in, once it has ended)."
         )
+    if isinstance(rule, Offset) and max(-rule.offset, rule.offset + rule.count) * theirs.usual_length > _MAX_REACH:
+        return f"This need reaches further than the limit of {_MAX_YEARS} years. Correct its `offset` or `count`."
     each = link(rule, mine, theirs)
-    if each.shifts is None and len(each.inputs(sample_periods(mine)[0])) > MAX_WINDOW:
+    if len(each.inputs(sample_periods(mine)[0])) > MAX_WINDOW:
         return f"This need spans more than the limit of {MAX_WINDOW:,} periods. Roll them up in a step between."
     if not isinstance(rule, Window) or each.shifts is not None:
         return None
     empty = [period for period in sample_periods(mine) if rule.is_empty(mine, period)]
     if len(empty) == len(sample_periods(mine)):
-        return f"The {rule} is always empty, so it needs nothing. Put the earlier end first."
+        return f"The {rule} is always empty, so it needs nothing. Put the earlier end first.{_so_far(rule)}"
     # Counted from the period's end, `0ms` has already moved on to the next month on a month's last day.
     if overshot := [period for period in empty if rule.span(mine, period)[0] >= mine.end(period)]:
-        unit = {"w": "week", "q": "quarter", "y": "year"}.get(rule.first.unit, "month")
         return (
-            f"The {rule} is empty for {mine.name(overshot[0])}, because it counts from the moment the period ends. "
-            f"For the {unit} so far, write `window: {unit}-to-date`."
+            f"The {rule} is empty for {mine.name(overshot[0])}, because it counts from the moment the period ends."
+            f"{_so_far(rule)}"
         )
     return None
+
+
+def _so_far(window: Window) -> str:
+    unit = _TO_DATE.get(window.first.unit) if window.first.count == 0 else None
+    return f" For the {unit} so far, write `window: {unit}-to-date`." if unit else ""
 
 
 def _end_fault(dag: Dag, upstream: Dag, need: Need) -> str | None:

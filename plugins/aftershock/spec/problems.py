@@ -53,13 +53,16 @@ class Problems:
         self._found: dict[Problem, None] = {}
         self.broken: set[str] = set()
 
-    def error(self, place: Place, message: str, pipeline: str | None) -> None:
-        self._found[Problem(place, message)] = None
-        if pipeline:
+    def add(self, problem: Problem, pipeline: str | None) -> None:
+        self._found[problem] = None
+        if pipeline and problem.is_error:
             self.broken.add(pipeline)
 
+    def error(self, place: Place, message: str, pipeline: str | None) -> None:
+        self.add(Problem(place, message), pipeline)
+
     def warn(self, place: Place, message: str) -> None:
-        self._found[Problem(place, message, is_error=False)] = None
+        self.add(Problem(place, message, is_error=False), None)
 
     @property
     def errors(self) -> list[Problem]:

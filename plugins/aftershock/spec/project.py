@@ -21,13 +21,17 @@ from aftershock.spec.schema import JobsSpec, PipelineSpec
 from aftershock.spec.validation import validate
 from aftershock.spec.yaml_tree import MAX_BYTES, Map, Text, find, read_documents, schema_key
 
-_OURS = re.compile(rb"""^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?["']?(pipeline|jobs)["']? *: *["']?([\w-]*)""", re.I | re.M)
+#: Tells our files from others where they cannot be parsed, or need not be.
+_OURS = re.compile(
+    rb"""(?:^|\A(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*+\{?\s*+)["']?(pipeline|jobs)["']? *:[ \t]*["']?([\w-]*)""",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)
 class Project:
     root: Path
-    #: Every DAG that could be read, those of pipelines with errors too.
+    #: Every DAG whose calendar could be read, those of pipelines with errors too.
     definitions: dict[str, Definition]
     problems: Problems
     #: The DAGs of pipelines without errors.
@@ -35,13 +39,20 @@ class Project:
 
 
 def files_under(path: Path, *suffixes: str) -> Iterator[Path]:
+    """Links are followed, as Airflow follows them, and what two paths lead to counts once."""
     if path.is_file():
         yield from [path] if ".py" not in suffixes else []
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__")))
+    seen = {os.path.realpath(path)}
+
+    def new(folder: str, names: Iterable[str]) -> Iterator[str]:
         for name in sorted(names):
-            if name.lower().endswith(suffixes) and not name.startswith("."):
-                yield Path(folder, name)
+            if not name.startswith(".") and (real := os.path.realpath(Path(folder, name))) not in seen:
+                seen.add(real)
+                yield name
+
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        subfolders[:] = new(folder, subfolders)
+        yield from (Path(folder, name) for name in new(folder, (n for n in names if n.lower().endswith(suffixes))))
 
 
 def load_project(path: Path | str, declared: Sequence[tuple[PipelineSpec, Origin]] = ()) -> Project:
@@ -54,12 +65,16 @@ def load_project(path: Path | str, declared: Sequence[tuple[PipelineSpec, Origin
         loader.add(spec, spec.pipeline, origin)
     problems, definitions = loader.problems, loader.definitions
     check_bodies(definitions.values(), [loader.root, path], problems)
-    if any(body.kind == "sql" for bodies in _shared_bodies(definitions) for body in bodies):
-        definitions = _with_sql_needs(definitions, loader.unreadable, problems)
+    # A calendar that stands in for a faulty one serves to find the file's other errors, and for nothing else.
+    dated = {name: each for name, each in definitions.items() if not each.origin.lost(("period",), ("timezone",))}
+    if any(body.kind == "sql" for bodies in _shared_bodies(dated) for body in bodies):
+        dated = _with_sql_needs(dated, loader.unreadable, problems)
 
     @cache
     def python_sources() -> str:
-        return "\n".join(file.read_text(errors="replace") for file in files_under(path, ".py"))
+        return "\n".join(
+            file.read_text(errors="replace") for file in files_under(path, ".py") if os.access(file, os.R_OK)
+        )
 
     @cache
     def is_elsewhere(pipeline: str) -> bool:
@@ -67,11 +82,11 @@ def load_project(path: Path | str, declared: Sequence[tuple[PipelineSpec, Origin
         known = pipeline in loader.unreadable or pipeline in loader.hand_written
         return known or re.search(rf"""["']{name}["']|def {name}\(""", python_sources()) is not None
 
-    graph = Graph(definition.dag for definition in definitions.values())
-    check_needs(graph, problems, is_elsewhere)
+    graph = Graph(definition.dag for definition in (definitions | dated).values())
+    check_needs(graph, problems, is_elsewhere, loader.vague)
     if problems.broken:
         graph = Graph(dag for dag in graph.dags.values() if dag.pipeline not in problems.broken)
-    return Project(loader.root, definitions, problems, graph)
+    return Project(loader.root, dated, problems, graph)
 
 
 def load_one(path: Path, dag_id: str) -> Definition | None:
@@ -96,6 +111,8 @@ class _Loader:
         self.definitions: dict[str, Definition] = {}
         self.unreadable: dict[str, str] = {}
         self.hand_written: set[str] = set()
+        #: Pipelines whose calendar, span or tenants could not be read as meant.
+        self.vague: set[str] = set()
         self._places: dict[str, tuple[Place, str]] = {}
 
     def read(self, file: Path) -> None:
@@ -120,10 +137,13 @@ class _Loader:
         compiler = Compiler(spec, name, origin, self.problems)
         place = origin.place(("pipeline",))
         definitions = compiler.definitions(self.only)
+        if not compiler.is_dated or (name in self.problems.broken and spec.tenants_file) or origin.lost(("tenants",)):
+            self.vague.add(name)
         for claimed in dict.fromkeys([name, *(definition.dag.id for definition in definitions)]):
             first, owner = self._places.setdefault(claimed, (place, name))
             if first is not place:
                 message = f"'{claimed}' is defined twice, at {first} and {place}. Rename or remove one."
+                self.vague.add(owner)
                 for pipeline in (name, owner):
                     self.problems.error(place, message, pipeline)
                 return
@@ -146,9 +166,9 @@ class _Loader:
             self.problems.error(fault.place, str(fault), name)
         spec: PipelineSpec | JobsSpec | None
         if "jobs" in keys:
-            spec = validate(JobsSpec, origin, name, self.problems)
+            spec, origin = validate(JobsSpec, origin, name, self.problems)
         else:
-            spec = validate(PipelineSpec, origin, name, self.problems)
+            spec, origin = validate(PipelineSpec, origin, name, self.problems)
         if name in self.problems.broken:
             self._give_up(name, origin, data)
         if spec:

@@ -1,45 +1,62 @@
 """Tenants from a CSV file: a `tenant` column, tenant keys as columns, and any other column as a param."""
 
 import re
+from collections.abc import Collection, Iterator
 
 from pydantic import TypeAdapter, ValidationError
 
+from aftershock.core.errors import did_you_mean
 from aftershock.spec.csv_table import read_table
 from aftershock.spec.fields import Name
-from aftershock.spec.problems import Place, PlacedError
+from aftershock.spec.problems import Place, PlacedError, Problem
 from aftershock.spec.schema import TenantSpec
 from aftershock.spec.validation import describe
 from aftershock.spec.yaml_tree import schema_key
 
-_KEYS = ("deadline", "weight", "start", "end", "skip")
+_KEYS = ("tenant", "deadline", "weight", "start", "end", "skip")
 
 
-def read_tenants(file: str, text: str) -> dict[str, TenantSpec]:
-    rows, header = read_table(file, text, ["tenant"])
-    name_of = TypeAdapter[str](Name)
-    tenants: dict[str, TenantSpec] = {}
-    lines: dict[str, int] = {}
-    for line, row in rows:
-        place = Place(file, line)
-        if any(row[len(header) :]):
-            raise PlacedError(
-                place, "This row has more values than the header. Quote a value that holds the separator."
-            )
-        cells = {column: cell for column, cell in zip(header, row, strict=False) if column and cell}
-        keys = {
-            schema_key(column): cells.pop(column) for column in list(cells) if schema_key(column) in ("tenant", *_KEYS)
-        }
+class TenantTable:
+    """`params` are the names that the pipeline file gives a value or uses, which a column matches in any case."""
+
+    def __init__(self, file: str, text: str, params: Collection[str]) -> None:
+        self.tenants: dict[str, TenantSpec] = {}
+        self.places: dict[str, Place] = {}
+        self.problems: list[Problem] = []
+        self._name = TypeAdapter[str](Name)
+        rows, header = read_table(file, text, ["tenant"])
+        if not rows:
+            raise PlacedError(Place(file), "The file lists no tenants. Add a row under its header.")
+        spellings = {_loosely(name): name for name in (*params, *_KEYS)}
+        self._columns = [spellings.get(_loosely(column), column) for column in header]
+        for column in filter(None, self._columns):
+            if _loosely(column) not in spellings and (hint := did_you_mean(column, _KEYS, 0.8)).endswith("?"):
+                self.problems.append(Problem(Place(file), f"The column '{column}' is read as a param.{hint}", False))
+        for line, row in rows:
+            self.problems += [Problem(Place(file, line), fault) for fault in self._add(row, Place(file, line))]
+
+    def _add(self, row: list[str], place: Place) -> Iterator[str]:
+        """Yields what is wrong with the row."""
+        if any(row[len(self._columns) :]):
+            yield "This row has more values than the header. Quote a value that holds the separator."
+            return
+        cells = {column: cell for column, cell in zip(self._columns, row, strict=False) if column and cell}
+        keys = {key: cells.pop(key) for key in _KEYS if key in cells}
+        if "tenant" not in keys:
+            yield "This row names no tenant. Fill in its `tenant` cell, or remove the row."
+            return
         skip = re.findall(r"[^\s,;|]+", keys.pop("skip", ""))
         try:
-            name = name_of.validate_python(keys.pop("tenant", ""))
+            name = self._name.validate_python(keys.pop("tenant"))
             tenant = TenantSpec.model_validate({**keys, "skip": skip, "params": cells})
         except ValidationError as failure:
-            raise PlacedError(place, describe(TenantSpec, failure.errors()[0])) from None
-        if name in tenants:
-            raise PlacedError(
-                place, f"The tenant '{name}' is given twice, at {file}:{lines[name]} and {place}. Keep one."
-            )
-        tenants[name], lines[name] = tenant, line
-    if not tenants:
-        raise PlacedError(Place(file), "The file lists no tenants. Add a row under its header.")
-    return tenants
+            yield from (describe(TenantSpec, error) for error in failure.errors())
+            return
+        if name in self.tenants:
+            yield f"The tenant '{name}' is given twice, at {self.places[name]} and {place}. Keep one."
+        else:
+            self.tenants[name], self.places[name] = tenant, place
+
+
+def _loosely(name: str) -> str:
+    return schema_key(name).replace(" ", "_")

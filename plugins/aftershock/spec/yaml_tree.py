@@ -15,6 +15,7 @@ from aftershock.spec.problems import Place, PlacedError
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 50
 MAX_VALUES = 2_000_000
+DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,17})?\.[0-9]+|-?[0-9](?:\.[0-9]+)?e[+-][0-9]{1,2}")
 _BOOLEANS = {"true": True, "false": False}
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -133,12 +134,13 @@ def is_null(value: object) -> bool:
     return value is None or (isinstance(value, Text) and not value.style and value in _NULLS)
 
 
-def typed(value: Any, switches: bool = False) -> Any:
-    """Plain Python values, for what we pass on. A scalar becomes a number only if that loses nothing as typed."""
+def typed(value: Any, as_arguments: bool = False) -> Any:
+    """Plain Python values, for what we pass on. A scalar becomes a number only if that loses nothing as typed,
+    except that in arguments, which code takes as they are, `0.50` is a number and `yes` is true."""
     if isinstance(value, dict):
-        return {str(key): typed(each, switches) for key, each in value.items()}
+        return {str(key): typed(each, as_arguments) for key, each in value.items()}
     if isinstance(value, list):
-        return [typed(each, switches) for each in value]
+        return [typed(each, as_arguments) for each in value]
     if not isinstance(value, Text):
         return value
     text = str(value)
@@ -148,11 +150,11 @@ def typed(value: Any, switches: bool = False) -> Any:
         return None
     if text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
-    if switches and text.lower() in _SWITCHES and not text.isupper():
+    if as_arguments and text.lower() in _SWITCHES and not text.isupper():
         return _SWITCHES[text.lower()]
     if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
         return int(text)
-    return float(text) if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text else text
+    return float(text) if DECIMAL.fullmatch(text) and (as_arguments or repr(float(text)) == text) else text
 
 
 def find(tree: Any, path: Sequence[str | int]) -> tuple[Any, Any]:
@@ -163,13 +165,20 @@ def find(tree: Any, path: Sequence[str | int]) -> tuple[Any, Any]:
             if isinstance(part, int) and part < len(value):
                 key = value = value[part]
             else:
-                key = value = next((item for item in value if item == part), value)
+                key = value = next((item for item in value if _is_called(item, part)), value)
+                if isinstance(value, Map):
+                    key, value = find(value, [part])
         elif isinstance(value, Map):
             if not hasattr(value, "keys_by_name"):
                 vars(value)["keys_by_name"] = {**{schema_key(k): k for k in value}, **{k: k for k in value}}
             if (found := vars(value)["keys_by_name"].get(part)) is not None:
                 key, value = found, value[found]
     return key, value
+
+
+def _is_called(item: Any, name: str | int) -> bool:
+    """Whether an item of a list is that name, alone or with keys under it."""
+    return name in item if isinstance(item, Map) else bool(item == name)
 
 
 def schema_key(key: str) -> str:

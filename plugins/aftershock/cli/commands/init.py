@@ -8,7 +8,13 @@ from aftershock.cli import output
 from aftershock.core.errors import AftershockError
 from aftershock.spec.editor_schema import editor_schema
 
-_EXAMPLES = ("meter", "clicks", "etl", "none")
+#: Each example, with what to type once it is written.
+_EXAMPLES = {
+    "meter": ["aftershock run meter"],
+    "clicks": ["aftershock run"],
+    "etl": ["aftershock run etl --serve", "python -m include.etl   # in a second terminal"],
+    "none": ["aftershock check   # once dags/ holds a pipeline file"],
+}
 _SCHEMA = "aftershock.schema.json"
 
 
@@ -34,10 +40,8 @@ def run(args: Namespace) -> int:
     if args.json:
         output.print_json({"folder": str(args.folder), "files": list(map(str, files))})
     else:
-        run_it = {"meter": "aftershock run meter", "clicks": "aftershock run"}.get(args.example, "aftershock check")
-        output.say(
-            f"Wrote {output.count(len(files), 'file')}. Next:", f"  cd {shlex.quote(str(args.folder))}", f"  {run_it}"
-        )
+        commands = [f"cd {shlex.quote(str(args.folder))}", *_EXAMPLES[args.example]]
+        output.say(f"Wrote {output.count(len(files), 'file')}. Next:", *(f"  {command}" for command in commands))
     return 0
 
 

@@ -1,7 +1,10 @@
 import time
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 
 from aftershock.cli import context, output
+from aftershock.core.graph import Graph
+from aftershock.core.model import Task
 from aftershock.core.period_names import instant_named
 from aftershock.core.refs import tasks_named
 from aftershock.service.answers import task_json
@@ -19,10 +22,9 @@ def run(args: Namespace) -> int:
     graph = project.graph
     named = tasks_named(graph, args.refs)
     if args.until:
-        radius = graph.radius(named, instant_named(args.until, graph.dags[named[0].dag].calendar.zone))
+        tasks = graph.in_order(_radius_until(graph, named, args.until))
     else:
-        radius = graph.radius(named, time.time(), bounded_by="end")
-    tasks = graph.in_order(radius)
+        tasks = graph.in_order(graph.radius(named, time.time(), bounded_by="end"))
     if args.json:
         listed = [task_json(graph, task) for task in tasks]
         output.print_json({"count": len(tasks), "tasks": listed, "left_out": sorted(project.problems.broken)})
@@ -32,3 +34,12 @@ def run(args: Namespace) -> int:
         )
         output.say(heading, *output.listing([[graph.name(task)] for task in tasks]))
     return 0
+
+
+def _radius_until(graph: Graph, named: list[Task], until: str) -> Iterator[Task]:
+    """A time with no offset is each pipeline's own."""
+    by_zone = {zone: instant_named(until, zone) for zone in {dag.calendar.zone for dag in graph.dags.values()}}
+    for task in graph.radius(named, max(by_zone.values())):
+        on = graph.dags[task.dag].calendar
+        if on.start(task.period) <= by_zone[on.zone]:
+            yield task
