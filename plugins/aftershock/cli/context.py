@@ -1,5 +1,7 @@
 """What commands work on: the project's files, or Airflow's metadata database."""
 
+import atexit
+import gc
 import getpass
 import os
 import sys
@@ -69,6 +71,9 @@ def use_airflow(home: Path | None) -> None:
     if home:
         os.environ["AIRFLOW_HOME"] = str(home)
     output.keep_stdout_for_answers()
+    # Importing Airflow makes many objects and little garbage, and looking for it, then and at exit, is slow.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     quieted = "AIRFLOW__LOGGING__LOGGING_LEVEL" not in os.environ
     os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "WARNING")
     from aftershock.metadb.version import require_supported_airflow

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from airflow.models.dag import DagModel
-from airflow.models.serialized_dag import SerializedDagModel as Serialized
+from airflow.models.serialized_dag import SerializedDagModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -21,6 +21,10 @@ from aftershock.core.snapshot import DagState
 from aftershock.core.steering import is_steered
 
 _DEFAULT_ARGS = ("dag", "default_args", "__var")
+# Tables, not models: the first query on any model sets all of them up, which a command that only reads can do without.
+_DAGS: Any = DagModel.__table__
+_STORED: Any = SerializedDagModel.__table__
+stored = _STORED.c
 
 
 class Declarations:
@@ -62,11 +66,11 @@ class Declarations:
 
     def _entries(self, session: Session, versions: list[UUID]) -> Iterator[tuple[str, Callable[[str], Any]]]:
         """Each DAG with a way to get at its default arguments. Steps are big, so they are fetched only if asked for."""
-        small = _entry(HEAD_KEY), _entry(RECORD_KEY), Serialized._data_compressed.is_not(None)
-        query = select(Serialized.id, Serialized.dag_id, *small).where(Serialized.id.in_(versions))
+        small = _entry(HEAD_KEY), _entry(RECORD_KEY), stored.data_compressed.is_not(None)
+        query = select(stored.id, stored.dag_id, *small).where(stored.id.in_(versions))
         for version, dag_id, head, record, is_compressed in session.execute(query).all():
             if is_compressed:
-                data = session.scalars(select(Serialized._data_compressed).where(Serialized.id == version)).one()
+                data = session.scalars(select(stored.data_compressed).where(stored.id == version)).one()
                 yield (
                     dag_id,
                     json.loads(zlib.decompress(data or b""))["dag"].get("default_args", {}).get("__var", {}).get,
@@ -76,7 +80,7 @@ class Declarations:
 
 
 def _fetch(session: Session, version: UUID, known: dict[str, Any], key: str) -> Any:
-    return known[key] if key in known else session.scalar(select(_entry(key)).where(Serialized.id == version))
+    return known[key] if key in known else session.scalar(select(_entry(key)).where(stored.id == version))
 
 
 def _steered_part(graph: Graph) -> Graph:
@@ -97,14 +101,14 @@ def shared_declarations() -> Declarations:
 
 
 def _entry(key: str) -> Any:
-    return Serialized._data[(*_DEFAULT_ARGS, key)].as_string()
+    return stored.data[(*_DEFAULT_ARGS, key)].as_string()
 
 
 @cache
 def _latest_versions() -> Any:
-    versions = Serialized.__table__.alias()
-    newest = select(versions.c.id).where(versions.c.dag_id == DagModel.dag_id).order_by(versions.c.created_at.desc())
-    columns = DagModel.dag_id, DagModel.is_paused, DagModel.is_stale, DagModel.max_active_runs
-    return select(*columns, Serialized.id, Serialized.dag_hash).join_from(
-        DagModel, Serialized, Serialized.id == newest.limit(1).correlate(DagModel).scalar_subquery()
+    versions = _STORED.alias()
+    newest = select(versions.c.id).where(versions.c.dag_id == _DAGS.c.dag_id).order_by(versions.c.created_at.desc())
+    columns = _DAGS.c.dag_id, _DAGS.c.is_paused, _DAGS.c.is_stale, _DAGS.c.max_active_runs
+    return select(*columns, stored.id, stored.dag_hash).join_from(
+        _DAGS, _STORED, stored.id == newest.limit(1).correlate(_DAGS).scalar_subquery()
     )

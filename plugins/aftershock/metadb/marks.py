@@ -2,19 +2,24 @@
 
 import json
 from collections.abc import Collection, Mapping
+from typing import Any
 
+from airflow.models.crypto import get_fernet
 from airflow.models.dagrun import DagRun
 from airflow.models.task_state_store import TaskStateStoreModel as Store
 from airflow.models.variable import Variable
-from sqlalchemy import delete, select
+from sqlalchemy import Select, delete, insert, select, update
 from sqlalchemy.orm import Session
 
+from aftershock.core.errors import AftershockError
 from aftershock.core.snapshot import Run
 from aftershock.metadb.sessions import in_batches
 
 _ACCEPTED = "aftershock.accepted"
 _SEAL = "aftershock.seal"
 _HISTORY = "aftershock_history"
+_marks: Any = Store.__table__.c
+_variables: Any = Variable.__table__.c
 History = dict[str, list[tuple[float, float]]]
 
 
@@ -22,8 +27,8 @@ def read_acceptances(session: Session, runs: Collection[Run]) -> dict[tuple[int,
     """When each (run, step, try) was accepted. Accepting counts as a clear, so other runs have none."""
     found = {}
     for ids in in_batches([run.id for run in runs if run.clears]):
-        rows = select(Store.dag_run_id, Store.task_id, Store.value).where(
-            Store.key == _ACCEPTED, Store.dag_run_id.in_(ids)
+        rows = select(_marks.dag_run_id, _marks.task_id, _marks.value).where(
+            _marks["key"] == _ACCEPTED, _marks.dag_run_id.in_(ids)
         )
         for run, step, value in session.execute(rows):
             mark = json.loads(value)
@@ -41,7 +46,7 @@ def write_acceptances(session: Session, run: DagRun, tries: Mapping[str, int], a
 
 
 def read_seals(session: Session) -> dict[int, str]:
-    rows = session.execute(select(Store.dag_run_id, Store.value).where(Store.key == _SEAL))
+    rows = session.execute(select(_marks.dag_run_id, _marks.value).where(_marks["key"] == _SEAL))
     return {run: json.loads(value) for run, value in rows}
 
 
@@ -66,14 +71,30 @@ def write_seals(session: Session, seals: Mapping[Run, str]) -> None:
 
 
 def read_history(session: Session) -> History:
-    variable = session.scalar(select(Variable).where(Variable.key == _HISTORY))
-    stored = json.loads(variable.val or "{}") if variable else {}
-    return {dag: [(since, until) for since, until in spans] for dag, spans in stored.items()}
+    return _history(session, select(_variables.val).where(_variables["key"] == _HISTORY)) or {}
 
 
 def write_history(session: Session, changes: History) -> None:
-    variable = session.scalar(select(Variable).where(Variable.key == _HISTORY).with_for_update())
-    if variable is None:
-        description = "The periods that have had a finished run, so that Aftershock never reruns a deleted one unasked."
-        session.add(variable := Variable(key=_HISTORY, val="{}", description=description))
-    variable.val = json.dumps({**json.loads(variable.val or "{}"), **changes})
+    """As plain text: it is no secret, and must outlive a lost Fernet key."""
+    table: Any = Variable.__table__
+    ours = _variables["key"] == _HISTORY
+    known = _history(session, select(_variables.val).where(ours).with_for_update())
+    values = {"val": json.dumps({**(known or {}), **changes}), "is_encrypted": False}
+    description = "The periods that have had a finished run, so that Aftershock never reruns a deleted one unasked."
+    new = insert(table).values(key=_HISTORY, description=description)
+    session.execute((new if known is None else update(table).where(ours)).values(values))
+
+
+def _history(session: Session, query: Select[Any]) -> History | None:
+    row = session.execute(query.add_columns(_variables.is_encrypted)).first()
+    if row is None:
+        return None
+    try:
+        # Airflow encrypts a Variable when someone edits or imports it.
+        stored = json.loads(get_fernet().decrypt(row.val.encode()) if row.is_encrypted else row.val)
+        return {dag: [(float(since), float(until)) for since, until in spans] for dag, spans in stored.items()}
+    except Exception:
+        raise AftershockError(
+            f"The Airflow Variable {_HISTORY} has been changed and cannot be read. Restore it, or delete it: "
+            "catch-up then runs again any period whose run was deleted."
+        ) from None
