@@ -1,4 +1,4 @@
-"""One loopback port for several servers. It stands in for a network alias, which Docker resolves to those that are up."""
+"""One loopback port for several servers, in place of a network alias that Docker resolves to those that are up."""
 
 import random
 import select

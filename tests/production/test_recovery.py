@@ -35,7 +35,8 @@ class Case:
         (self.cluster.root / "broken" / task).unlink()
 
     def slots(self, pool, count):
-        self.cluster.api("PATCH", f"/api/v2/pools/{pool}?update_mask=slots", json={"slots": count})
+        body = {"pool": pool, "slots": count, "include_deferred": False}
+        self.cluster.api("PATCH", f"/api/v2/pools/{pool}", json=body)
 
     def status(self, kind):
         return refs(

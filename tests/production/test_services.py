@@ -18,8 +18,8 @@ def test_nothing_listens_beyond_loopback(cluster):
 
 
 def test_each_api_server_runs_a_reconciler_and_asks_for_a_login(cluster):
-    beating = "select from job where job_type = 'AftershockReconcilerJob' and latest_heartbeat > now() - interval '15s'"
-    wait_until(lambda: len(cluster.sql(beating)) == 2, "two reconcilers")
+    beating = "select 1 from job where job_type = ? and latest_heartbeat > now() - interval '15s'"
+    wait_until(lambda: len(cluster.sql(beating, "AftershockReconcilerJob")) == 2, "two reconcilers")
     for server in cluster.servers.values():
         wait_until(lambda server=server: server.get("/aftershock/api/status").is_success)
         request = server.build_request("GET", "/aftershock/api/status")

@@ -56,7 +56,7 @@ def full_name(ref):
 class Journal:
     def __init__(self, cluster):
         self._cluster = cluster
-        if not cluster.sql("select from pg_namespace where nspname = 'journal'"):
+        if not cluster.sql("select 1 from pg_namespace where nspname = 'journal'"):
             with psycopg.connect(cluster.database_url) as connection:
                 connection.execute(_INSTALL)
 
@@ -69,7 +69,7 @@ class Journal:
         """Stop users' clears once they have written everything. Gives a function that says whether one is stopped."""
         with psycopg.connect(self._cluster.database_url, autocommit=True) as connection:
             connection.execute("select pg_advisory_lock(7, 7)")
-            waiting = "select from pg_locks where locktype = 'advisory' and (classid, objid) = (7, 7) and not granted"
+            waiting = "select 1 from pg_locks where locktype = 'advisory' and (classid, objid) = (7, 7) and not granted"
             yield lambda: bool(self._cluster.sql(waiting))
 
     def findings(self, dags, undone_by_hand):
