@@ -1,7 +1,8 @@
 # 28 jobs in six layers. The 22 with no body run elsewhere; `python -m include.etl` stands in for them.
 # See docs/events.md.
 period: day
-description: An event-driven warehouse load
+description: An event-driven warehouse load. To play its external jobs, run `python -m include.etl` in another terminal.
+# Paused, so that it starts only when asked for by name: `aftershock run etl`.
 dag: {is_paused_upon_creation: true, tags: [example]}
 
 # Jobs report over HTTP unless the file names a broker:

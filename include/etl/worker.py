@@ -83,11 +83,14 @@ def serve(link: Link, stop: threading.Event, scale: float = 1, flaky: Collection
                 log.info("%s@%s %s run_id=%s", start["job_name"], start["period"], event.status, event.run_id)
                 return
 
+    last_error = ""
     with ThreadPoolExecutor(64) as jobs:
         while not stop.is_set():
             try:
                 for start in link.take():
                     jobs.submit(play, start)
             except Exception as error:
-                log.warning("Could not fetch start messages, and will try again: %s", error)
+                if str(error) != last_error:
+                    log.warning("Could not fetch start messages, and will try again: %s", error)
+                last_error = str(error)
                 stop.wait(1)

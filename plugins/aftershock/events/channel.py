@@ -6,13 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from tenacity import retry, retry_if_not_exception_type, stop_after_attempt, wait_fixed
+
 from aftershock.core.errors import AftershockError
 from aftershock.core.graph import Graph
 from aftershock.events.intake import Intake
-from aftershock.events.model import parse_event
+from aftershock.events.model import Outcome, parse_event
 from aftershock.events.transport import BATCH, Delivery, Settings, Transport, broker_of, describe, open_transport
 from aftershock.metadb.external_records import OUTAGES, claim_unsent, find_connection, record_dead_letter, release_claim
 from aftershock.metadb.mirror import Mirror
+from aftershock.service import stats
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +85,7 @@ class Channel:
             if self._closed.is_set():
                 return
             try:
-                if intake.apply(parse_event(delivery.body), self._graph).effect == "applied":
+                if self._take_in(intake, delivery).effect == "applied":
                     self._on_change()
             except OUTAGES:
                 raise
@@ -93,11 +96,22 @@ class Channel:
                 self._dead_letter(transport, delivery, f"It could not be applied: {error!r:.500}")
         transport.acknowledge(deliveries)
 
+    # A fault that nobody foresaw may be a passing one, and must not cost the event at once.
+    @retry(
+        retry=retry_if_not_exception_type((AftershockError, *OUTAGES)),
+        stop=stop_after_attempt(3),
+        wait=wait_fixed(0.2),
+        reraise=True,
+    )
+    def _take_in(self, intake: Intake, delivery: Delivery) -> Outcome:
+        return intake.apply(parse_event(delivery.body), self._graph)
+
     def _dead_letter(self, transport: Transport, delivery: Delivery, reason: str) -> None:
         log.warning("Job event refused on %s: %r", self.name, reason)
         excerpt = delivery.body[:EXCERPT_BYTES].decode(errors="replace")
         record_dead_letter(self.name, reason, excerpt, min(self._dags) if len(self._dags) == 1 else None)
         transport.dead_letter(delivery, reason)
+        stats.count("events", effect="refused")
 
     def _send_starts(self, transport: Transport) -> None:
         self._has_starts.clear()

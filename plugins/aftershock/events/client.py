@@ -1,5 +1,6 @@
 """The job's side of the HTTP transport. It imports no Airflow."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,9 @@ class EventsClient:
             raise AftershockError(f"'{url}' is not Airflow's address. Write it like https://airflow.example.com.")
         self._url = url.rstrip("/").removesuffix("/aftershock/api/events") + "/aftershock/api/events"
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token.strip()}"} if token else {})
-        self._http = httpx.Client(headers=headers, timeout=60)
+        # A proxy cannot reach this machine's loopback, and should not be shown the token.
+        is_local = re.match(r"http://(127\.0\.0\.1|localhost|\[::1\])([:/]|$)", url)
+        self._http = httpx.Client(headers=headers, timeout=60, trust_env=not is_local)
 
     def send(self, event: Event) -> Outcome:
         answer = self._request("POST", "", content=event.encode())

@@ -17,6 +17,7 @@ from aftershock.metadb.external import Issued, Job, Receipt, changing_jobs
 from aftershock.metadb.external_records import find_issued
 from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.sessions import retrying
+from aftershock.service import stats
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Intake:
             "Job event %s: %s task=%s run_id=%s status=%s",
             *(outcome.effect, outcome.message, outcome.task, event.run_id, event.status),
         )
+        stats.count("events", effect=outcome.effect)
         return outcome._replace(run_id=event.run_id)
 
     @retrying

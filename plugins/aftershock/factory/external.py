@@ -6,8 +6,14 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
+from aftershock.factory.arguments import operator_arguments
 from aftershock.spec.definition import Definition
 from aftershock.spec.event_schema import EXTERNAL_POOL
+
+_HOW_TO_REPORT = (
+    "This job runs elsewhere, and shows as deferred until it reports. The XCom `job_start` has its start message. "
+    "To report for it: `aftershock emit JOB --run-id RUN_ID --status success`."
+)
 
 
 class ExternalOperator(BaseOperator):
@@ -17,7 +23,7 @@ class ExternalOperator(BaseOperator):
     ui_color = "#e3f0ff"
 
     def __init__(self, **arguments: Any) -> None:
-        super().__init__(**{**arguments, "pool": EXTERNAL_POOL, "pool_slots": 1})
+        super().__init__(**{"doc_md": _HOW_TO_REPORT, **arguments, "pool": EXTERNAL_POOL, "pool_slots": 1})
 
     def execute(self, context: Context) -> None:
         raise AirflowFailException(
@@ -27,15 +33,18 @@ class ExternalOperator(BaseOperator):
 
 
 def publishing_arguments(definition: Definition, step: str) -> dict[str, Any]:
-    """Callbacks, to go beside the step's own, that publish its completion."""
+    """The step's own callbacks, followed by those that publish its completion."""
     if not definition.dag.events.get("publish") or definition.bodies[step].kind == "external":
         return {}
 
-    def callbacks(status: str) -> list[Any]:
+    own = operator_arguments(definition.bodies[step].spec)
+
+    def callback(status: str) -> Any:
         def publish(context: Context) -> None:
             # Found by name on the worker, so that parsing a DAG loads no broker's client.
             resolve_name("aftershock.events.completion:publish_completion")(definition.dag, status, context)
 
-        return [publish]
+        return publish
 
-    return {"on_success_callback": callbacks("success"), "on_failure_callback": callbacks("failed")}
+    hooks = {"on_success_callback": "success", "on_failure_callback": "failed"}
+    return {hook: [*own.get(hook, ()), callback(status)] for hook, status in hooks.items()}

@@ -25,7 +25,7 @@ from aftershock.metadb.runs import create_run, dag_bag, lock_runs
 from aftershock.metadb.sessions import writing
 from aftershock.spec.event_schema import EXTERNAL_POOL
 
-#: XCom keys: the try's start message, and its latest event with all metrics so far.
+#: XCom keys: the try's start message, and its latest event.
 START_KEY = "job_start"
 REPORT_KEY = "job"
 

@@ -10,9 +10,11 @@ from airflow.api_fastapi.execution_api.datamodels import taskinstance as wire
 from airflow.api_fastapi.execution_api.datamodels.asset import AssetProfile
 from airflow.callbacks.callback_requests import EmailRequest, TaskCallbackRequest
 from airflow.callbacks.database_callback_sink import DatabaseCallbackSink
+from airflow.configuration import conf
 from airflow.listeners.listener import get_listener_manager
 from airflow.models.asset import AssetModel, TaskOutletAssetReference
 from airflow.models.dag_version import _resolve_ti_callback_bundle_info
+from airflow.models.task_coordinates import TaskCoordinateResolver
 from airflow.models.taskinstance import TaskInstance, _stop_remaining_tasks
 from airflow.utils.state import TaskInstanceState
 from sqlalchemy import select
@@ -35,6 +37,8 @@ class Hooks:
         self._tell("on_task_instance_running", previous_state=TaskInstanceState.SCHEDULED, task_instance=row)
 
     def ended(self, row: TaskInstance, error: str | None) -> None:
+        with _optional("trace a job"):
+            self._trace(row)
         if row.state == "success":
             self._tell("on_task_instance_success", previous_state=TaskInstanceState.RUNNING, task_instance=row)
             with _optional("update the outlets of a job"):
@@ -55,6 +59,13 @@ class Hooks:
 
     def _tell(self, hook: str, **arguments: Any) -> None:
         self._later.append(partial(getattr(get_listener_manager().hook, hook), **arguments))
+
+    def _trace(self, row: TaskInstance) -> None:
+        """The span that the start message names as the parent of the job's own."""
+        if conf.getboolean("traces", "otel_on"):
+            from airflow.api_fastapi.execution_api.routes.task_instances import _emit_task_span
+
+            _emit_task_span(row, row.state, resolver=TaskCoordinateResolver(dag_bag(), self._session))
 
     def _update_outlets(self, row: TaskInstance) -> None:
         assets = self._session.execute(

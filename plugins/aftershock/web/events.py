@@ -7,11 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request
 from starlette.concurrency import run_in_threadpool
 
+from aftershock.core.errors import AftershockError
 from aftershock.events.intake import Intake
 from aftershock.events.model import MAX_EVENT_BYTES, EventTooLarge, parse_event
 from aftershock.events.starts import dags_with_jobs
 from aftershock.metadb.external_records import OUTAGES, open_starts
 from aftershock.reconciler.loop import wake
+from aftershock.service import stats
 from aftershock.web.access import AccessDep, MirrorDep
 
 MAX_WAIT_SECONDS = 30
@@ -37,6 +39,9 @@ async def post_event(request: Request, access: AccessDep, mirror: MirrorDep) -> 
 
     try:
         return await run_in_threadpool(apply)
+    except AftershockError:
+        stats.count("events", effect="refused")
+        raise
     except OUTAGES:
         raise HTTPException(503, "The metadata database is busy. Send the event again.", {"Retry-After": "1"}) from None
 

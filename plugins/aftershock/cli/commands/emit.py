@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aftershock.cli.context import open_mirror, user
+from aftershock.cli.job_hints import report_command
 from aftershock.cli.output import print_json, say
 from aftershock.core.errors import AftershockError
 from aftershock.events.client import EventsClient
@@ -99,8 +100,4 @@ def _show_starts(starts: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json({"starts": starts})
         return
-    for each in starts:
-        name = f"{each['pipeline']}.{each['job_name']}@{each['period']}"
-        say(f"{name}  try {each['attempt']}  --run-id {each['run_id']}")
-    if not starts:
-        say("No start message is waiting for an answer.")
+    say(*([report_command(each) for each in starts] or ["No start message is waiting for an answer."]))
