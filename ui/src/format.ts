@@ -2,6 +2,14 @@ export const number = (value: number) => value.toLocaleString("en");
 
 export const plural = (count: number, noun: string) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+const LISTED = 5;
+
+export const listOf = (names: string[]) =>
+  names.slice(0, LISTED).join(", ") + (names.length > LISTED ? ` and ${number(names.length - LISTED)} more` : "");
+
+/** A period's name without its offset and seconds, for where room is short. */
+export const shortPeriod = (name: string) => name.replace(/T(\d\d:\d\d).*/, " $1");
+
 export function duration(seconds: number): string {
   const minutes = Math.round(seconds / 60);
   const hours = Math.floor(minutes / 60);

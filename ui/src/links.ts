@@ -14,14 +14,19 @@ export const navPage = (task: Named) => `${NAV_PAGE}?${SELECT}=${part(nameOf(tas
 export const gridPage = (dag: string, task?: Named) =>
   `/dags/${part(dag)}/plugin/blast-radius${task ? `?${SELECT}=${part(nameOf(task))}` : ""}`;
 
-/** A task instance's page opens on its log. A task that has no run yet has only its step's page. */
-export const logPage = ({ dag, run_id, task }: Linked) =>
-  `/dags/${part(dag)}${run_id === null ? "" : `/runs/${part(run_id)}`}/tasks/${part(task)}`;
+/** A task that has no run yet has only its step's page. A mapped one has a page that lists its copies. */
+const taskPage = ({ dag, run_id, task, mapped }: Linked) =>
+  run_id === null
+    ? `/dags/${part(dag)}/tasks/${part(task)}`
+    : `/dags/${part(dag)}/runs/${part(run_id)}/tasks/${part(task)}${mapped ? "/mapped" : ""}`;
 
-export const detailsPage = (task: Linked) => (task.run_id === null ? logPage(task) : `${logPage(task)}/details`);
+/** A task instance's page opens on its log. */
+export const logPage = taskPage;
+
+export const detailsPage = (task: Linked) => `${taskPage(task)}${task.run_id === null ? "" : "/details"}`;
 
 export const impactPage = (task: Linked) =>
-  task.run_id === null ? gridPage(task.dag, task) : `${logPage(task)}/plugin/impact`;
+  task.run_id === null || task.mapped ? gridPage(task.dag, task) : `${taskPage(task)}/plugin/impact`;
 
 /** The selected task lives in the URL, so that it can be shared and the Back button works. */
 export function useSelected() {

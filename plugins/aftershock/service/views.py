@@ -8,9 +8,7 @@ from aftershock.core.errors import AftershockError
 from aftershock.core.graph import TaskSet
 from aftershock.core.model import Dag, Task
 from aftershock.core.overview import Overview
-from aftershock.core.period_names import periods_named
 from aftershock.core.refs import task_named, tasks_named
-from aftershock.core.run_graph import RunKey
 from aftershock.service.views_types import Item, Linked, RunTasks, TaskGroups
 
 
@@ -21,6 +19,7 @@ class NotFound(AftershockError):
 class Viewer:
     def __init__(self, overview: Overview, visible: Collection[str]) -> None:
         self.overview, self.graph, self.visible = overview.seen_by(visible), overview.graph, visible
+        self._run_periods: dict[str, dict[str, int]] = {}
 
     def sees(self, task: Task) -> bool:
         return task.dag in self.visible
@@ -46,60 +45,65 @@ class Viewer:
     def dag(self, dag_id: str) -> Dag:
         if dag_id not in self.graph.dags or dag_id not in self.visible:
             raise NotFound(
-                f"Aftershock does not know the Dag '{dag_id}'. It follows the Dags made from pipeline files, "
-                "and hand-written Dags that have a schedule."
+                f"Aftershock has no record of a Dag '{dag_id}' that you may read. "
+                "It takes one when Airflow next parses the Dag's file."
             )
         return self.graph.dags[dag_id]
 
-    def task_of_instance(self, dag_id: str, run_id: str, task_id: str) -> Task:
-        """The task behind a task instance. A generated sensor stands for its step."""
+    def tasks_of_instance(self, dag_id: str, run_id: str, task_id: str) -> list[Task]:
+        """The task behind a task instance. A sensor stands for the steps that it holds back."""
         dag, snapshot = self.dag(dag_id), self.overview.snapshot
         run = next((run for run in snapshot.runs[dag_id].values() if run.run_id == run_id), None)
         if run is None:
             strays = (reason for run, reason in snapshot.strays[dag_id].items() if run.run_id == run_id)
             raise NotFound(next(strays, f"{dag_id} has no run '{run_id}'."))
-        task = Task(dag_id, task_id if task_id in dag.layout.steps else task_id.rpartition(".")[0], run.period)
-        if not self.graph.has(task):
+        steps = [step for step in dag.steps_in(run.period) if task_id == step or task_id in dag.layout.sensors(step)]
+        if not steps:
             raise NotFound(f"{dag_id} no longer has a step '{task_id}' in {dag.calendar.name(run.period)}.")
-        return task
+        return [Task(dag_id, step, run.period) for step in steps]
+
+    def run_periods(self, dag_id: str) -> dict[str, int]:
+        """The periods of a DAG that have a run, by name."""
+        if dag_id not in self._run_periods:
+            name = self.dag(dag_id).calendar.name
+            self._run_periods[dag_id] = {name(period): period for period in self.overview.snapshot.runs[dag_id]}
+        return self._run_periods[dag_id]
 
     def tasks_in(self, dag_id: str, period: str, steps: Iterable[str]) -> list[Task]:
-        """Those of the steps that still exist."""
-        number = periods_named(period, self.dag(dag_id).calendar).start
+        """Those of the steps that still exist, if their run does."""
+        if (number := self.run_periods(dag_id).get(period)) is None:
+            return []
         return [task for step in steps if self.graph.has(task := Task(dag_id, step, number))]
 
     def linked(self, task: Task) -> Linked:
         run = self.overview.snapshot.run(task.dag, task.period)
-        period = self.graph.dags[task.dag].calendar.name(task.period)
-        return {"dag": task.dag, "task": task.step, "period": period, "run_id": run.run_id if run else None}
+        dag = self.graph.dags[task.dag]
+        return {
+            "dag": task.dag,
+            "task": task.step,
+            "period": dag.calendar.name(task.period),
+            "run_id": run.run_id if run else None,
+            "mapped": dag.layout.steps[task.step].mapped,
+        }
 
     def item(self, task: Task) -> Item:
         reason = self.overview.reason(task)
         return {**self.linked(task), "state": self.overview.state(task), "reason": reason}
-
-    def letters(self, tasks: Iterable[Task]) -> str:
-        state = self.overview.state
-        return "".join([state(task)[0] for task in tasks])
 
     def groups(self, tasks: Collection[Task]) -> TaskGroups:
         shown = self.graph.in_order(filter(self.sees, tasks))
         runs: list[RunTasks] = []
         for _, group in groupby(shown, key=lambda task: (task.dag, task.period)):
             own = list(group)
-            first = self.linked(own[0])
-            steps, states = [task.step for task in own], self.letters(own)
+            first, steps = self.linked(own[0]), self.graph.dags[own[0].dag].layout.steps
             runs.append(
                 {
                     "dag": first["dag"],
                     "period": first["period"],
                     "run_id": first["run_id"],
-                    "steps": steps,
-                    "states": states,
+                    "steps": [task.step for task in own],
+                    "states": "".join([self.overview.state(task)[0] for task in own]),
+                    "mapped": [task.step for task in own if steps[task.step].mapped],
                 }
             )
         return {"count": len(tasks), "hidden": len(tasks) - len(shown), "runs": runs}
-
-    @cached_property
-    def marked(self) -> set[RunKey]:
-        """The periods that hold a stale or a blocked task."""
-        return {(task.dag, task.period) for task in (*self.overview.checkpoint.stale, *self.overview.blocked)}

@@ -54,9 +54,11 @@ def _groupings(viewer: Viewer, tasks: list[Task]) -> Iterator[tuple[str | None, 
     yield "step", lambda task: (task.dag, task.step)
     yield "run", lambda task: (task.dag, task.period)
     yield "step, across tenants", lambda task: (dags[task.dag].pipeline, task.step)
-    firsts = {task.dag: task.period for task in reversed(tasks)}
-    lengths = {dag: (last - firsts[dag]) // _SPANS + 1 for dag, last in {t.dag: t.period for t in tasks}.items()}
-    yield "span of periods", lambda task: (task.dag, (task.period - firsts[task.dag]) // lengths[task.dag])
+    places: dict[str, dict[int, int]] = {}
+    for each in tasks:
+        periods = places.setdefault(each.dag, {})
+        periods.setdefault(each.period, len(periods))
+    yield "span of periods", lambda task: (task.dag, places[task.dag][task.period] * _SPANS // len(places[task.dag]))
     yield "Dag", lambda task: task.dag
     yield "pipeline", lambda task: dags[task.dag].pipeline
     widest = dict(Counter(dags[task.dag].pipeline for task in tasks).most_common(MAX_NODES - 1))

@@ -1,10 +1,12 @@
 """Everything that the pages say about one task."""
 
+from typing import cast
+
 from aftershock.core.model import Task
-from aftershock.service.deadlines import deadlines_at_risk
+from aftershock.service.answers import at_risk, unknown_json
 from aftershock.service.views import Viewer
 from aftershock.service.views_graph import impact_graph
-from aftershock.service.views_types import Item, Selection
+from aftershock.service.views_types import Item, Selection, UnknownEdge
 
 
 def selection(viewer: Viewer, task: Task) -> Selection:
@@ -18,14 +20,15 @@ def selection(viewer: Viewer, task: Task) -> Selection:
         elif trail[-1:] != [None]:
             trail.append(None)
     is_trouble = overview.state(task) in ("failed", "blocked", "stale")
-    risks = deadlines_at_risk(overview, [task]) if is_trouble else []
+    unknown = unknown_json(viewer.graph, [task, *radius], viewer.visible)
     return {
         "task": viewer.item(task),
         "trail": trail,
         "needs": viewer.groups(viewer.graph.needs(task)),
         "radius": viewer.groups(radius),
         "graph": impact_graph(viewer, task, radius),
-        "deadlines": [risk for risk in risks if risk["dag"] in viewer.visible],
+        "unknown": cast(list[UnknownEdge], unknown),
+        "deadlines": at_risk(overview, [task], viewer.visible) if is_trouble else [],
         "can_edit": False,
         "metrics": {},
     }

@@ -2,65 +2,80 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import get_args
+from itertools import islice
+from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 from aftershock.core.graph import Graph
-from aftershock.core.model import Task
+from aftershock.core.hand_written import unknown_edges
+from aftershock.core.model import Dag, Task
 from aftershock.core.overview import Overview, State
 from aftershock.service.views import Viewer
+from aftershock.service.views_letters import Letters
 from aftershock.service.views_types import Trouble, Troubles
 
 #: Each radius is a walk of the graph, so only this many of the likeliest tasks of each kind are measured.
 MAX_RANKED = 500
-#: For each graph: the latest period of every calendar, and the radii that were measured up to those periods.
-_radii: WeakKeyDictionary[Graph, tuple[list[int], dict[Task, int]]] = WeakKeyDictionary()
+_STATES: tuple[State, ...] = get_args(State)
+
+
+class _Radius(NamedTuple):
+    size: int
+    unknown: int
+
+
+#: For each graph: what a radius depends on besides the graph, and the radii that were measured under that.
+_radii: WeakKeyDictionary[Graph, tuple[list[int], dict[Task, _Radius]]] = WeakKeyDictionary()
 
 
 def troubles(viewer: Viewer, limit: int) -> Troubles:
-    overview = viewer.overview
-    counts, hidden = dict.fromkeys(get_args(State), 0), dict.fromkeys(get_args(State), 0)
-    for (dag_id, state), count in _tally(overview).items():
-        (counts if dag_id in viewer.visible else hidden)[state] += count
+    overview, letters = viewer.overview, Letters(viewer.overview)
+    counts, hidden = dict.fromkeys(_STATES, 0), dict.fromkeys(_STATES, 0)
+    for dag in viewer.graph.dags.values():
+        _count(overview, letters, dag, into=counts if dag.id in viewer.visible else hidden)
     holds_up, stale = Counter(overview.blocked.values()), overview.checkpoint.stale
+    # Mending starts at the results that read a changed input themselves, so those come before the ones behind them.
+    first = _ranked(viewer, (task for task, why in stale.items() if why.direct), MAX_RANKED)[:limit]
+    behind = _ranked(viewer, (task for task, why in stale.items() if not why.direct), limit - len(first))
+    failed = sorted(overview.failed, key=lambda task: holds_up[task])[::-1]  # Among equals, the newest comes first.
     return {
         "dags": sum(dag_id in viewer.visible for dag_id in viewer.graph.dags),
         "counts": counts,
         "hidden": hidden,
-        "failures": _ranked(viewer, sorted(overview.failed, key=lambda task: -holds_up[task]), limit),
-        "stale": _ranked(viewer, sorted(viewer.graph.in_order(stale), key=lambda task: not stale[task].direct), limit),
+        "failures": [_trouble(viewer, *each) for each in _ranked(viewer, failed, MAX_RANKED)[:limit]],
+        "stale": [_trouble(viewer, *each) for each in first + behind],
     }
 
 
-def _ranked(viewer: Viewer, likeliest_first: Iterable[Task], limit: int) -> list[Trouble]:
-    graph = viewer.graph
-    latest = [dag.calendar.index(viewer.horizon) for dag in graph.dags.values()]
-    if graph not in _radii or _radii[graph][0] != latest:
-        _radii[graph] = latest, {}
+def _trouble(viewer: Viewer, task: Task, radius: _Radius) -> Trouble:
+    return {**viewer.item(task), "radius": radius.size, "unknown": radius.unknown}
+
+
+def _ranked(viewer: Viewer, likeliest_first: Iterable[Task], most: int) -> list[tuple[Task, _Radius]]:
+    graph, runs = viewer.graph, viewer.overview.snapshot.runs
+    extent = [dag.calendar.index(viewer.horizon) for dag in graph.dags.values()]
+    # A hand-written DAG gains a period with each run off its schedule.
+    extent += [len(runs[dag.id]) for dag in graph.dags.values() if not dag.managed]
+    if graph not in _radii or _radii[graph][0] != extent:
+        _radii[graph] = extent, {}
     radii = _radii[graph][1]
-    tasks = [task for task in likeliest_first if viewer.sees(task)][:MAX_RANKED]
-    radii |= {task: len(viewer.radius(task)) for task in tasks if task not in radii}
-    return [{**viewer.item(task), "radius": radii[task]} for task in sorted(tasks, key=lambda t: -radii[t])[:limit]]
+    tasks = list(islice(filter(viewer.sees, likeliest_first), most))
+    radii |= {task: _measure(viewer, task) for task in tasks if task not in radii}
+    return sorted(((task, radii[task]) for task in tasks), key=lambda each: -each[1].size)
 
 
-def _tally(overview: Overview) -> Counter[tuple[str, State]]:
-    """Each DAG's tasks by state. Pages poll this, so what is merely waiting is never listed."""
-    snapshot = overview.snapshot
-    tally: Counter[tuple[str, State]] = Counter()
-    tally.update((task.dag, "failed") for task in overview.failed)
-    tally.update((task.dag, "blocked") for task in overview.blocked)
-    tally.update((task.dag, "stale") for task in overview.checkpoint.stale)
-    for dag in overview.graph.dags.values():
-        total = successes = running = 0
-        for period in overview.periods(dag.id):
-            run, steps = snapshot.run(dag.id, period), dag.steps_in(period)
-            total += len(steps)
-            if run and run.settled:
-                successes += len(steps)
-            elif run:
-                attempts = list(filter(None, map(snapshot.attempts(run).get, steps)))
-                successes += sum(attempt.state == "success" for attempt in attempts)
-                running += sum(attempt.is_live for attempt in attempts if attempt.state)
-        tally[dag.id, "done"], tally[dag.id, "running"] = successes - tally[dag.id, "stale"], running
-        tally[dag.id, "waiting"] = total - successes - running - tally[dag.id, "failed"] - tally[dag.id, "blocked"]
-    return tally
+def _measure(viewer: Viewer, task: Task) -> _Radius:
+    radius = viewer.radius(task)
+    one_of_each_step = [Task(node.dag.id, node.step.name, task.period) for node in radius.periods]
+    return _Radius(len(radius), len(unknown_edges(viewer.graph, [task, *one_of_each_step])))
+
+
+def _count(overview: Overview, letters: Letters, dag: Dag, into: dict[State, int]) -> None:
+    runs = overview.snapshot.runs[dag.id]
+    for period in overview.periods(dag.id):
+        if period in runs and letters.is_all_done(runs[period]):
+            into["done"] += len(dag.steps_in(period))
+            continue
+        states = letters.of(dag, period)
+        for state in _STATES:
+            into[state] += states.count(state[0])

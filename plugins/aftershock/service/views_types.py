@@ -15,6 +15,7 @@ class Linked(TypedDict):
     task: str
     period: str
     run_id: str | None
+    mapped: bool
 
 
 class Item(Linked):
@@ -24,6 +25,8 @@ class Item(Linked):
 
 class Trouble(Item):
     radius: int
+    #: How many edges lead on from the radius that cannot be followed.
+    unknown: int
 
 
 class Troubles(TypedDict):
@@ -43,6 +46,8 @@ class RunTasks(TypedDict):
     run_id: str | None
     steps: list[str]
     states: str
+    #: Those of the steps that are mapped.
+    mapped: list[str]
 
 
 class TaskGroups(TypedDict):
@@ -53,9 +58,16 @@ class TaskGroups(TypedDict):
     runs: list[RunTasks]
 
 
+class Rerun(TaskGroups):
+    """`paused` DAGs and `holdups` keep some of the tasks from running, however often those are cleared."""
+
+    paused: list[str]
+    holdups: list[Item]
+    more_holdups: int
+
+
 class GridColumn(TypedDict):
     period: str
-    run_id: str | None
     states: str
 
 
@@ -85,6 +97,14 @@ class ImpactGraph(TypedDict):
     edges: list[tuple[int, int]]
 
 
+class UnknownEdge(TypedDict):
+    """Something in `dag` may follow too, but nobody can say in which run. `dag` is None if it is hidden."""
+
+    dag: str | None
+    task: str | None
+    reason: str
+
+
 class Selection(TypedDict):
     task: Item
     #: What it waits for, followed to the root cause. None stands for tasks that the user may not read.
@@ -92,6 +112,7 @@ class Selection(TypedDict):
     needs: TaskGroups
     radius: TaskGroups
     graph: ImpactGraph
+    unknown: list[UnknownEdge]
     deadlines: list[AtRisk]
     can_edit: bool
     #: What an external job last reported.

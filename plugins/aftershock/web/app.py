@@ -24,6 +24,8 @@ _ERRORS = {
     400: "The request cannot be met. `detail` says why, and what to do.",
     401: "Not logged in.",
     403: "A right is lacking, or the write came from another site.",
+    404: "There is no such thing, or none that the user may read.",
+    415: "A write by cookie was not sent as JSON.",
     422: "A parameter or a key of the body is wrong.",
 }
 _files = APIRouter(include_in_schema=False)

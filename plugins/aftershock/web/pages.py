@@ -13,9 +13,10 @@ from aftershock.metadb.heartbeat import STALE_AFTER, heartbeat_age
 from aftershock.metadb.sessions import reading
 from aftershock.service.views import Viewer
 from aftershock.service.views_grid import grid
+from aftershock.service.views_rerun import rerun
 from aftershock.service.views_selection import selection
 from aftershock.service.views_troubles import MAX_RANKED, troubles
-from aftershock.service.views_types import Grid, Linked, Selection, TaskGroups, Troubles
+from aftershock.service.views_types import Grid, Linked, Rerun, Selection, Troubles
 from aftershock.web.access import AccessDep, ViewDep
 from aftershock.web.schemas import Body, answer
 
@@ -35,12 +36,12 @@ class Target(Body):
     run_id: str | None = None
     task_id: str | None = None
 
-    def find(self, viewer: Viewer) -> Task:
+    def find(self, viewer: Viewer) -> list[Task]:
         if self.ref is not None:
-            return viewer.task(self.ref)
+            return [viewer.task(self.ref)]
         if self.dag is None or self.run_id is None or self.task_id is None:
             raise AftershockError("Name a task: give `ref`, or all of `dag`, `run_id` and `task_id`.")
-        return viewer.task_of_instance(self.dag, self.run_id, self.task_id)
+        return viewer.tasks_of_instance(self.dag, self.run_id, self.task_id)
 
 
 class RunSteps(Body):
@@ -49,7 +50,7 @@ class RunSteps(Body):
     steps: list[str]
 
 
-class StatesBody(Body):
+class RerunBody(Body):
     runs: list[RunSteps]
 
 
@@ -77,18 +78,18 @@ def get_grid(view: ViewDep, dag: str, around: str | None = None) -> Response:
     return answer(found)
 
 
-@router.get("/task")
-def get_task(view: ViewDep, target: Annotated[Target, Query()]) -> Linked:
-    """The task that a task instance stands for."""
+@router.get("/tasks")
+def get_tasks(view: ViewDep, target: Annotated[Target, Query()]) -> list[Linked]:
+    """The tasks that a task instance stands for."""
     with view() as viewer:
-        return viewer.linked(target.find(viewer))
+        return list(map(viewer.linked, target.find(viewer)))
 
 
 @router.get("/selection", response_model=Selection)
 def get_selection(view: ViewDep, access: AccessDep, target: Annotated[Target, Query()]) -> Response:
     """One task's blast radius and inputs, and the trail to what holds it up."""
     with view() as viewer:
-        task = target.find(viewer)
+        task = target.find(viewer)[0]
         is_external = viewer.graph.node(task.dag, task.step).step.external is not None
         found = selection(viewer, task)
     found["can_edit"] = access.may_edit(task.dag)
@@ -97,9 +98,9 @@ def get_selection(view: ViewDep, access: AccessDep, target: Annotated[Target, Qu
     return answer(found)
 
 
-@router.post("/states", response_model=TaskGroups)
-def post_states(view: ViewDep, body: StatesBody) -> Response:
-    """The present states of some tasks. It changes nothing: a clear's tasks are just too many for a URL."""
+@router.post("/rerun", response_model=Rerun)
+def post_rerun(view: ViewDep, body: RerunBody) -> Response:
+    """How the tasks of a clear stand. It changes nothing: they are just too many for a URL."""
     with view() as viewer:
-        found = viewer.groups({task for run in body.runs for task in viewer.tasks_in(run.dag, run.period, run.steps)})
+        found = rerun(viewer, {task for run in body.runs for task in viewer.tasks_in(run.dag, run.period, run.steps)})
     return answer(found)

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from aftershock.core.overview import State
 from aftershock.service.deadline_types import AtRisk
+from aftershock.service.views_types import UnknownEdge
 
 MAX_REFS = 10_000
 Ref = Annotated[str, Field(max_length=1000, examples=["meter.screen@2026-07"])]
@@ -61,6 +62,12 @@ class ReachedTask(TaskWithState):
     via: str | None
 
 
+class RefusedRun(TypedDict):
+    dag: str
+    run_id: str
+    reason: str
+
+
 class Status(TypedDict):
     """`hidden` counts the unfinished and stale tasks of DAGs that the user may not read."""
 
@@ -71,6 +78,7 @@ class Status(TypedDict):
     running: list[Task]
     done: int
     hidden: int
+    refused_runs: list[RefusedRun]
 
 
 class Impact(TypedDict):
@@ -81,6 +89,7 @@ class Impact(TypedDict):
     named: list[ReachedTask]
     hidden: int
     deadlines: list[AtRisk]
+    unknown: list[UnknownEdge]
 
 
 class Plan(TypedDict):
@@ -95,6 +104,7 @@ class Plan(TypedDict):
     hidden: int
     expected_seconds: float
     deadlines: list[AtRisk]
+    unknown: list[UnknownEdge]
     token: str
     refusal: str | None
     outcome: Literal["preview", "applied", "applying"]

@@ -10,16 +10,23 @@ export class ApiError extends Error {
 
 type Query = Record<string, string | number | undefined>;
 
+const took = new Map<string, number>();
+
+/** Milliseconds that the last answer from a path took. */
+export const lastTook = (path: string) => took.get(path) ?? 0;
+
 async function call<Answer>(path: string, query: Query, init: RequestInit): Promise<Answer> {
   // The page's <base> holds Airflow's base URL, prefix included.
   const url = new URL(`aftershock/api/${path}`, document.baseURI);
   for (const [name, value] of Object.entries(query)) {
     if (value !== undefined) url.searchParams.set(name, String(value));
   }
-  const response = await fetch(url, init).catch(() => {
+  const began = performance.now();
+  const response = await fetch(url, { ...init, headers: { Accept: "application/json", ...init.headers } }).catch(() => {
     throw new ApiError("Airflow's API server does not answer. Check that it is running.", 0);
   });
   const body = await response.json().catch(() => undefined);
+  took.set(path, performance.now() - began);
   if (response.ok && body !== undefined) return body;
   throw new ApiError(describe(response.status, body?.detail), response.status, body);
 }

@@ -1,16 +1,21 @@
 import { keepPreviousData, QueryClient, useQuery } from "@tanstack/react-query";
 
-import { ApiError, get, post } from "./client";
-import type { Forecast, Grid, Health, Named, Selection, TaskGroups, Troubles } from "./types";
+import { ApiError, get, lastTook, post } from "./client";
+import type { Forecast, Grid, Health, Named, Rerun, Selection, Troubles } from "./types";
 
 const POLL_MS = 3000;
+/** A page that is left open rests this many times as long as the server worked for it. */
+const REST = 5;
 
-const isRefusal = (error: unknown) => error instanceof ApiError && error.status >= 400 && error.status < 500;
+export const isRefusal = (error: unknown) => error instanceof ApiError && error.status >= 400 && error.status < 500;
+
+/** Every query's key starts with its path. */
+const pause = (path: unknown, least: number) => Math.max(least, REST * lastTook(String(path)));
 
 export const queryClient = new QueryClient({
   defaultOptions: {
     queries: {
-      refetchInterval: (query) => (isRefusal(query.state.error) ? 10 * POLL_MS : POLL_MS),
+      refetchInterval: ({ queryKey, state }) => pause(queryKey[0], isRefusal(state.error) ? 10 * POLL_MS : POLL_MS),
       retry: (failures, error) => failures < 1 && !isRefusal(error),
       // Airflow may well run on the same machine as a browser that is offline.
       networkMode: "always",
@@ -22,42 +27,37 @@ export const queryClient = new QueryClient({
 /** A task by its name, or a task instance as Airflow names it. */
 export type Target = { ref: string } | { dag: string; run_id: string; task_id: string };
 
-export const useHealth = () => useQuery({ queryKey: ["health"], queryFn: () => get<Health>("views/health") });
+export const reading = <Answer>(path: string, query?: Parameters<typeof get>[1]) => ({
+  queryKey: [path, query],
+  queryFn: ({ signal }: { signal: AbortSignal }) => get<Answer>(path, query, signal),
+});
+
+export const useHealth = () => useQuery(reading<Health>("views/health"));
 
 export const useTroubles = (limit: number) =>
-  useQuery({
-    queryKey: ["troubles", limit],
-    queryFn: ({ signal }) => get<Troubles>("views/troubles", { limit }, signal),
-    placeholderData: keepPreviousData,
-  });
+  useQuery({ ...reading<Troubles>("views/troubles", { limit }), placeholderData: keepPreviousData });
 
 export const useForecast = () =>
-  useQuery({
-    queryKey: ["forecast"],
-    queryFn: ({ signal }) => get<Forecast>("forecast", {}, signal),
-    refetchInterval: 5 * POLL_MS,
-  });
+  useQuery({ ...reading<Forecast>("forecast"), refetchInterval: () => pause("forecast", 5 * POLL_MS) });
 
 export const useGrid = (dag: string, around: string | undefined) =>
   useQuery({
-    queryKey: ["grid", dag, around],
-    queryFn: ({ signal }) => get<Grid>("views/grid", { dag, around }, signal),
+    ...reading<Grid>("views/grid", { dag, around }),
     placeholderData: (previous) => (previous?.dag === dag ? previous : undefined),
   });
 
 export const useSelection = (target: Target | undefined) =>
   useQuery({
-    queryKey: ["selection", target],
-    queryFn: ({ signal }) => get<Selection>("views/selection", target, signal),
+    ...reading<Selection>("views/selection", target),
     enabled: target !== undefined,
     placeholderData: target && keepPreviousData,
   });
 
-/** The live states of a plan's tasks. `key` stands for the list, which may be too long to hash at each render. */
-export const useStates = (key: string, tasks: Named[]) =>
+/** How a plan's tasks stand. `key` stands for the list, which may be too long to hash at each render. */
+export const useRerun = (key: string, tasks: Named[]) =>
   useQuery({
-    queryKey: ["states", key],
-    queryFn: () => post<TaskGroups>("views/states", { runs: byRun(tasks) }),
+    queryKey: ["views/rerun", key],
+    queryFn: () => post<Rerun>("views/rerun", { runs: byRun(tasks) }),
     gcTime: 0,
   });
 

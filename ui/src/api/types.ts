@@ -4,15 +4,22 @@ export type State = "done" | "stale" | "failed" | "blocked" | "running" | "waiti
 export type Counts = Partial<Record<State, number>>;
 
 export type Named = { dag: string; task: string; period: string };
-export type Linked = Named & { run_id: string | null };
+export type Linked = Named & { run_id: string | null; mapped: boolean };
 export type Item = Linked & { state: State; reason: string };
 
 /** Some steps of one run. `states` has one letter for each. */
-export type RunTasks = { dag: string; period: string; run_id: string | null; steps: string[]; states: string };
+export type RunTasks = {
+  dag: string;
+  period: string;
+  run_id: string | null;
+  steps: string[];
+  states: string;
+  mapped: string[];
+};
 
 export type Health = { reconciler_stopped: boolean; heartbeat_age: number | null };
 
-export type Trouble = Item & { radius: number };
+export type Trouble = Item & { radius: number; unknown: number };
 export type Troubles = {
   dags: number;
   counts: Record<State, number>;
@@ -21,13 +28,16 @@ export type Troubles = {
   stale: Trouble[];
 };
 
-export type GridColumn = { period: string; run_id: string | null; states: string };
+export type GridColumn = { period: string; states: string };
 export type Grid = { dag: string; steps: string[]; columns: GridColumn[]; older: string | null; newer: string | null };
 
 export type GraphNode = { title: string; subtitle: string; counts: Counts; task: Linked | null };
 export type ImpactGraph = { grouped_by: string | null; nodes: GraphNode[]; edges: [number, number][] };
 
 export type DeadlineAtRisk = { dag: string; period: string; deadline: string; slack: number | null; on_time: boolean };
+
+/** A null `dag` is one that the user may not read. */
+export type UnknownEdge = { dag: string | null; task: string | null; reason: string };
 
 export type Selection = {
   task: Item;
@@ -38,10 +48,12 @@ export type Selection = {
   radius: TaskGroups;
   graph: ImpactGraph;
   deadlines: DeadlineAtRisk[];
+  unknown: UnknownEdge[];
   metrics: Record<string, unknown>;
 };
 
 export type TaskGroups = { count: number; hidden: number; runs: RunTasks[] };
+export type Rerun = TaskGroups & { paused: string[]; holdups: Item[]; more_holdups: number };
 
 export type ClearRequest = { refs?: string[]; failed?: boolean; stale?: boolean; force?: boolean };
 export type ClearPlan = {
@@ -53,8 +65,9 @@ export type ClearPlan = {
   without_run: Named[];
   hidden: number;
   token: string;
-  expected_seconds: number | null;
+  expected_seconds: number;
   deadlines: DeadlineAtRisk[];
+  unknown: UnknownEdge[];
   refusal: string | null;
 };
 export type ClearAnswer = ClearPlan & { outcome: "preview" | "applied" | "applying"; id: number | null };

@@ -4,7 +4,7 @@ import { useState } from "react";
 import { FiRefreshCw } from "react-icons/fi";
 
 import { ApiError, get, post } from "../api/client";
-import { queryClient } from "../api/queries";
+import { isRefusal, queryClient } from "../api/queries";
 import type { ClearAnswer, ClearOutcome, ClearRequest } from "../api/types";
 import { Loaded, Loading, Notice, ReconcilerBanner } from "../components/Feedback";
 import { Modal } from "../components/Modal";
@@ -22,10 +22,10 @@ export function ClearDialog({ subject, request, onClose }: ClearIntent & { onClo
   const apply = useMutation({
     mutationFn: (token: string) => applyAndWait({ ...request, force }, token),
     onSettled: (_, error) =>
-      void queryClient.invalidateQueries({ predicate: ({ queryKey }) => error !== null || queryKey[0] !== "plan" }),
+      void queryClient.invalidateQueries({ predicate: ({ queryKey }) => error !== null || queryKey[0] !== "clear" }),
   });
   const preview = useQuery({
-    queryKey: ["plan", request, force],
+    queryKey: ["clear", request, force],
     queryFn: () => post<ClearAnswer>("clear", { ...request, force, dry_run: true }),
     // The plan must not change under the user's eyes. If it is out of date, the server refuses it.
     refetchInterval: false,
@@ -63,7 +63,7 @@ export function ClearDialog({ subject, request, onClose }: ClearIntent & { onClo
         <Loading>Clearing. This goes on if you close the dialog.</Loading>
       ) : (
         <Loaded query={preview} what="the plan">
-          {(plan) => <PlanPreview force={force} onForce={setForce} plan={plan} />}
+          {(plan) => <PlanPreview force={force} onForce={(force) => (apply.reset(), setForce(force))} plan={plan} />}
         </Loaded>
       )}
     </Modal>
@@ -87,8 +87,8 @@ async function applyAndWait(request: ClearRequest, token: string): Promise<Clear
   let outcome: string = answer.outcome;
   while (outcome === "applying") {
     await new Promise((resolve) => setTimeout(resolve, OUTCOME_POLL_MS));
-    const found = await get<ClearOutcome>(`clears/${answer.id}`).catch((error: ApiError) => {
-      if (error.status >= 400 && error.status < 500) throw error;
+    const found = await get<ClearOutcome>(`clears/${answer.id}`).catch((error) => {
+      if (isRefusal(error)) throw error;
     });
     if (!found) continue;
     outcome = found.outcome;

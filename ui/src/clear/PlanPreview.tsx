@@ -1,26 +1,23 @@
 import { HStack, Text } from "@chakra-ui/react";
 
-import { useStates } from "../api/queries";
+import { useRerun } from "../api/queries";
 import type { ClearPlan, Named } from "../api/types";
 import { DeadlinesAtRisk } from "../components/DeadlinesAtRisk";
 import { Loaded, Notice } from "../components/Feedback";
 import { Figure } from "../components/Figure";
 import { TaskList } from "../components/TaskList";
 import { Toggle } from "../components/Toggle";
-import { duration, number, plural } from "../format";
+import { UnknownEdges } from "../components/UnknownEdges";
+import { duration, listOf, number, plural } from "../format";
 import { nameOf } from "../links";
+import { Holdups } from "./Holdups";
 
 type Props = { plan: ClearPlan; force: boolean; onForce: (force: boolean) => void };
 
-const NAMED = 5;
-
-function list(tasks: Named[]): string {
-  const more = tasks.length > NAMED ? ` and ${number(tasks.length - NAMED)} more` : "";
-  return `${tasks.slice(0, NAMED).map(nameOf).join(", ")}${more}.`;
-}
+const list = (tasks: Named[]) => `${listOf(tasks.map(nameOf))}.`;
 
 export function PlanPreview({ plan, force, onForce }: Props) {
-  const states = useStates(`preview ${plan.token}`, plan.rerun);
+  const states = useRerun(`preview ${plan.token}`, plan.rerun);
   const total = plan.rerun.length + plan.hidden;
   const behind = plan.behind_protected.length;
   return (
@@ -33,10 +30,7 @@ export function PlanPreview({ plan, force, onForce }: Props) {
       <HStack align="stretch" wrap="wrap">
         <Figure label="Rerun" value={number(total)} />
         <Figure label="Kept" value={number(plan.kept)} />
-        <Figure
-          label="Expected time"
-          value={total && plan.expected_seconds !== null ? duration(plan.expected_seconds) : "–"}
-        />
+        <Figure label="Expected time" value={total ? duration(plan.expected_seconds) : "–"} />
       </HStack>
       {plan.running.length > 0 && (
         <Notice status="warning" title={`${plural(plan.running.length, "running task")} will be stopped and restarted`}>
@@ -60,6 +54,8 @@ export function PlanPreview({ plan, force, onForce }: Props) {
           {list(plan.without_run)}
         </Notice>
       )}
+      <UnknownEdges consequence="What lies behind is not cleared." edges={plan.unknown} />
+      {states.data && <Holdups rerun={states.data} />}
       <DeadlinesAtRisk deadlines={plan.deadlines} />
       {total ? (
         <Loaded query={states} what="the tasks">

@@ -1,16 +1,17 @@
 import { HStack, Progress, Text } from "@chakra-ui/react";
 
-import { useStates } from "../api/queries";
+import { useRerun } from "../api/queries";
 import type { ClearPlan } from "../api/types";
 import { Loaded, Notice } from "../components/Feedback";
 import { StateCounts } from "../components/StateBadge";
 import { TaskList } from "../components/TaskList";
 import { number, plural } from "../format";
 import { countStates } from "../states";
+import { Holdups } from "./Holdups";
 
 /** The cleared tasks, as they run again. */
 export function Recovery({ plan }: { plan: ClearPlan }) {
-  const states = useStates(`recovery ${plan.token}`, plan.rerun);
+  const states = useRerun(`recovery ${plan.token}`, plan.rerun);
   return (
     <Loaded query={states} what="the recovery">
       {(groups) => {
@@ -27,6 +28,7 @@ export function Recovery({ plan }: { plan: ClearPlan }) {
             ) : (
               <Notice status="info" title="Cleared. The tasks rerun in order, also if you close this dialog." />
             )}
+            {done < groups.count && <Holdups rerun={groups} />}
             <Progress.Root colorPalette="success" max={Math.max(groups.count, 1)} value={done}>
               <HStack justify="space-between" mb={2}>
                 <Text aria-live="polite" fontWeight="medium">
@@ -34,11 +36,11 @@ export function Recovery({ plan }: { plan: ClearPlan }) {
                 </Text>
                 <StateCounts counts={counts} />
               </HStack>
-              <Progress.Track>
+              <Progress.Track aria-label="Recovery">
                 <Progress.Range />
               </Progress.Track>
             </Progress.Root>
-            <TaskList groups={groups} label="Cleared tasks" />
+            <TaskList groups={{ ...groups, hidden: plan.hidden }} label="Cleared tasks" />
           </>
         );
       }}

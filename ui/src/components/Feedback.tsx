@@ -1,10 +1,11 @@
-import { Alert, EmptyState, HStack, Spinner, Text } from "@chakra-ui/react";
+import { Alert, Code, EmptyState, HStack, Spinner, Text } from "@chakra-ui/react";
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 
 import { ApiError } from "../api/client";
 import { useHealth } from "../api/queries";
 import { duration } from "../format";
+import { Sentence } from "./Sentence";
 
 type NoticeProps = { status: "info" | "warning" | "error" | "success"; title: string; children?: ReactNode };
 
@@ -54,7 +55,7 @@ export function Loaded<Data>({ query: { data, error }, what, children }: LoadedP
   if (!error) return <Loading>Loading {what}…</Loading>;
   return (
     <Notice status={error instanceof ApiError && error.status === 404 ? "info" : "error"} title={`Cannot show ${what}`}>
-      {error.message}
+      <Sentence>{error.message}</Sentence>
     </Notice>
   );
 }
@@ -62,11 +63,14 @@ export function Loaded<Data>({ query: { data, error }, what, children }: LoadedP
 export function ReconcilerBanner() {
   const { data } = useHealth();
   if (!data?.reconciler_stopped) return null;
-  const since = data.heartbeat_age === null ? "It has never run" : `It last ran ${duration(data.heartbeat_age)} ago`;
+  const since =
+    data.heartbeat_age === null
+      ? "It is not running"
+      : `It last got through its loop ${duration(data.heartbeat_age)} ago`;
   return (
     <Notice status="error" title="Aftershock's reconciler has stopped">
       {since}, and no waiting task starts without it. It runs in Airflow's API server: read that log, or run{" "}
-      <code>aftershock doctor</code>.
+      <Code>aftershock doctor</Code>.
     </Notice>
   );
 }

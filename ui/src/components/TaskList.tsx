@@ -15,8 +15,15 @@ const ROW = 34;
 export function TaskList({ groups, label }: { groups: TaskGroups; label: string }) {
   const tasks = useMemo(
     () =>
-      groups.runs.flatMap(({ dag, period, run_id, steps, states }) =>
-        steps.map((task, place) => ({ dag, period, run_id, task, state: stateOf(states[place]) ?? "waiting" })),
+      groups.runs.flatMap(({ dag, period, run_id, steps, states, mapped }) =>
+        steps.map((task, place) => ({
+          dag,
+          period,
+          run_id,
+          task,
+          mapped: mapped.includes(task),
+          state: stateOf(states[place]) ?? "waiting",
+        })),
       ),
     [groups],
   );

@@ -1,4 +1,4 @@
-import { Button, HStack, Input, Spacer, Stack, Table, Text } from "@chakra-ui/react";
+import { Button, Code, HStack, Input, Spacer, Stack, Table, Text } from "@chakra-ui/react";
 import { useState } from "react";
 import { FiClock } from "react-icons/fi";
 import { useSearchParams } from "react-router-dom";
@@ -8,7 +8,7 @@ import type { Forecast } from "../api/types";
 import { Empty, Loaded, Notice } from "../components/Feedback";
 import { Figure } from "../components/Figure";
 import { HiddenCount } from "../components/TaskList";
-import { dateTime, number, plural, timeZone } from "../format";
+import { dateTime, listOf, number, plural, timeZone } from "../format";
 import { ForecastRow } from "./ForecastRow";
 import { sharedAxis, Ticks, TimelineLegend, timelineStyles } from "./Timeline";
 
@@ -24,7 +24,7 @@ export function DeadlinesView() {
               <Deadlines forecast={forecast} />
             ) : (
               <Empty icon={<FiClock />} title="No Dag has a deadline">
-                Add <code>deadline: "09:00"</code> to a pipeline, a tenant or a step. Its expected finish then shows
+                Add <Code>deadline: "09:00"</Code> to a pipeline, a tenant or a step. Its expected finish then shows
                 here.
               </Empty>
             )}
@@ -59,7 +59,7 @@ function Deadlines({ forecast }: { forecast: Forecast }) {
           status="warning"
           title={`Not all can be on time, so ${plural(forecast.put_last.length, "Dag")} will go last`}
         >
-          {forecast.put_last.join(", ")}
+          {listOf(forecast.put_last)}.
         </Notice>
       )}
       <HStack gap={4} wrap="wrap">

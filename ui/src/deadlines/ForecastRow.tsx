@@ -4,6 +4,7 @@ import type { IconType } from "react-icons";
 import { FiAlertTriangle, FiCheck, FiChevronDown, FiChevronRight, FiSlash, FiTrendingUp, FiX } from "react-icons/fi";
 
 import type { Adherence, DagForecast, Verdict } from "../api/types";
+import { Sentence } from "../components/Sentence";
 import { PageLink, TaskName } from "../components/TaskName";
 import { dateTime, number, plural, slack } from "../format";
 import { gridPage, navPage } from "../links";
@@ -125,7 +126,7 @@ function Gantt({ row, now }: { row: DagForecast; now: number }) {
               Decided by <TaskName task={row.deciding_task} />.{" "}
             </>
           )}
-          {row.reason}
+          <Sentence>{row.reason}</Sentence>
         </Text>
       )}
       {row.bars.length > 0 && (
@@ -152,7 +153,9 @@ function Gantt({ row, now }: { row: DagForecast; now: number }) {
       )}
       <Text color="fg.muted" fontSize="xs">
         {row.bars.some((bar) => bar.critical) && "The chain that decides the finish is in bold. "}
-        {row.bars.length < row.tasks && `${number(row.bars.length)} of ${plural(row.tasks, "task")} are drawn.`}
+        {row.bars.length > 0 &&
+          row.bars.length < row.tasks &&
+          `${number(row.bars.length)} of ${plural(row.tasks, "task")} are drawn.`}
       </Text>
     </Stack>
   );

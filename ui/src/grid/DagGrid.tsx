@@ -7,6 +7,7 @@ import type { Named, Selection } from "../api/types";
 import { Empty, Loaded } from "../components/Feedback";
 import { Section } from "../components/Section";
 import { Toggle } from "../components/Toggle";
+import { Finder } from "./Finder";
 import { StepGrid } from "./StepGrid";
 
 type Props = { dag: string; selection: Selection | undefined; onSelect: (task: Named | undefined) => void };
@@ -38,7 +39,8 @@ export function DagGrid({ dag, selection, onSelect }: Props) {
   }, [grid?.steps, search, onlyLit, lit]);
 
   const tools = grid && (
-    <HStack gap={3}>
+    <HStack gap={2} wrap="wrap">
+      <Finder grid={grid} onSelect={onSelect} selected={selection?.task} />
       {grid.steps.length > MANY_STEPS && (
         <>
           {lit && (
@@ -75,7 +77,7 @@ export function DagGrid({ dag, selection, onSelect }: Props) {
         {(grid) =>
           !grid.columns.length ? (
             <Empty icon={<FiCalendar />} title="No period has a run yet">
-              A period gets its run once it has ended and the Dag is not paused.
+              The grid fills as the Dag runs. Check that it is not paused.
             </Empty>
           ) : !shown.length ? (
             <Text color="fg.muted" fontSize="sm">

@@ -4,6 +4,7 @@ import { type KeyboardEvent, useEffect, useId, useLayoutEffect, useMemo, useRef,
 
 import type { Grid, Named } from "../api/types";
 import { useWidth } from "../components/useWidth";
+import { shortPeriod } from "../format";
 import { nameOf } from "../links";
 import { stateOf, STATES } from "../states";
 import { gridStyles, ROW } from "./styles";
@@ -30,7 +31,7 @@ export function StepGrid({ grid, shown, selected, lit, onSelect }: Props) {
   const scroller = useRef<HTMLDivElement>(null);
   const width = useWidth(scroller);
   const side = Math.min(Math.max(longest(grid.steps) + 32, 110), 260);
-  const label = longest(grid.columns.map((column) => column.period));
+  const label = longest(grid.columns.map((column) => shortPeriod(column.period)));
   const roomy = Math.min(Math.floor((width - side) / grid.columns.length), label + 40);
   const upright = roomy >= label + 2;
   const cell = upright ? roomy : NARROW;
@@ -143,8 +144,9 @@ export function StepGrid({ grid, shown, selected, lit, onSelect }: Props) {
                 key={period}
                 role="columnheader"
                 style={{ left: start, width: cell }}
+                title={period}
               >
-                {period}
+                {shortPeriod(period)}
               </div>
             );
           })}

@@ -53,6 +53,8 @@ export const gridStyles: SystemStyleObject = {
     borderColor: "border.emphasized",
   },
   "& .cell[data-lit=false] .mark": { opacity: 0.4 },
+  // Trouble outside the blast radius must still catch the eye.
+  "& .cell[data-lit=false]:is([data-state=failed], [data-state=stale]) .mark": { opacity: 0.7 },
   "& .cell[data-lit=true]": { bg: { _light: "blue.muted", _dark: "brand.solid" } },
   "& .cell[aria-selected=true] .mark": { outline: "2px solid", outlineColor: "fg", outlineOffset: "1px" },
   "&:focus-visible .cell[data-cursor=true]": { outline: "2px dashed", outlineColor: "blue.fg", outlineOffset: "-1px" },

@@ -1,11 +1,12 @@
 import { Button } from "@chakra-ui/react";
 import { useQuery } from "@tanstack/react-query";
 
-import { get } from "../api/client";
+import { reading } from "../api/queries";
 import type { Named } from "../api/types";
 import { ClearDialog } from "../clear/ClearDialog";
 import { Loaded } from "../components/Feedback";
 import { Modal } from "../components/Modal";
+import { listOf } from "../format";
 import { nameOf } from "../links";
 
 type Props = { dagId: string; runId: string; taskId: string; open: boolean; onClose: () => void };
@@ -15,14 +16,10 @@ export const ClearAction = (props: Props) => (props.open ? <Resolved {...props} 
 
 function Resolved({ dagId, runId, taskId, onClose }: Props) {
   const instance = { dag: dagId, run_id: runId, task_id: taskId };
-  const query = useQuery({
-    queryKey: ["task", instance],
-    queryFn: () => get<Named>("views/task", instance),
-    refetchInterval: false,
-  });
+  const query = useQuery({ ...reading<Named[]>("views/tasks", instance), refetchInterval: false });
   if (query.data) {
-    const name = nameOf(query.data);
-    return <ClearDialog onClose={onClose} request={{ refs: [name] }} subject={name} />;
+    const refs = query.data.map(nameOf);
+    return <ClearDialog onClose={onClose} request={{ refs }} subject={listOf(refs)} />;
   }
   if (!query.error) return null;
   return (

@@ -1,4 +1,4 @@
-import { Box, Button, Grid, HStack, Stack, Text } from "@chakra-ui/react";
+import { Box, Button, Code, Grid, HStack, Stack, Text } from "@chakra-ui/react";
 import { useState } from "react";
 import { FiAlertTriangle, FiCheckCircle, FiInbox, FiRefreshCw, FiXCircle } from "react-icons/fi";
 import { Link } from "react-router-dom";
@@ -70,7 +70,16 @@ export function TroublesView() {
                 <Stack gap={3}>
                   <Loaded query={selection} what="the blast radius">
                     {(data) => (
-                      <SelectionView linkTo={linkToSelect} onClear={openClear} onSelect={select} selection={data} />
+                      <SelectionView
+                        linkTo={linkToSelect}
+                        onClear={(intent) => {
+                          // Stay on this task, though it is about to leave the list.
+                          if (!selected) select(data.task);
+                          openClear(intent);
+                        }}
+                        onSelect={select}
+                        selection={data}
+                      />
                     )}
                   </Loaded>
                 </Stack>
@@ -89,7 +98,7 @@ export function TroublesView() {
             ) : (
               <Empty icon={<FiInbox />} title="No pipelines yet">
                 Airflow has loaded none that you may read. Put a pipeline file in the dags folder, and run{" "}
-                <code>aftershock check</code> if it does not appear.
+                <Code>aftershock check</Code> if it does not appear.
               </Empty>
             )}
           </>
@@ -144,6 +153,7 @@ function TroubleList({ troubles, total, none, shown, linkTo, onMore }: ListProps
                   <HStack>
                     <Text color="fg.muted" fontSize="xs" minW={28}>
                       Blast radius {number(trouble.radius)}
+                      {trouble.unknown > 0 && " or more"}
                     </Text>
                     <Box flex={1}>
                       <Box
@@ -162,7 +172,7 @@ function TroubleList({ troubles, total, none, shown, linkTo, onMore }: ListProps
       </Box>
       {total > troubles.length && (
         <HStack color="fg.muted" fontSize="sm" justify="space-between">
-          The widest {number(troubles.length)} of {number(total)}
+          The first {number(troubles.length)} of {number(total)}
           {onMore && (
             <Button onClick={onMore} size="2xs" variant="ghost">
               Show more

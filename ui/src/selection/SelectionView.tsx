@@ -7,14 +7,17 @@ import { AcceptDialog } from "../clear/AcceptDialog";
 import type { ClearIntent } from "../clear/ClearDialog";
 import { DeadlinesAtRisk } from "../components/DeadlinesAtRisk";
 import { Section } from "../components/Section";
+import { Sentence } from "../components/Sentence";
 import { StateBadge, StateCounts } from "../components/StateBadge";
 import { TaskList } from "../components/TaskList";
 import { LogLink, PageLink, TaskName } from "../components/TaskName";
+import { UnknownEdges } from "../components/UnknownEdges";
 import { number, plural } from "../format";
 import { DagGrid } from "../grid/DagGrid";
 import { detailsPage, gridPage, nameOf } from "../links";
 import { countStates } from "../states";
 import { ImpactGraph } from "./ImpactGraph";
+import { LastWords } from "./LastWords";
 import { Trail } from "./Trail";
 
 type Props = {
@@ -37,8 +40,9 @@ export function SelectionView({ selection, linkTo, onSelect, onClear, shownDag }
   return (
     <Stack gap={4} minW={0}>
       <Summary onClear={onClear} selection={selection} />
+      <UnknownEdges consequence="The blast radius may be wider." edges={selection.unknown} />
       <DeadlinesAtRisk deadlines={selection.deadlines} />
-      <Trail selection={selection} />
+      <Trail linkTo={linkTo} selection={selection} />
       {dags.slice(0, GRIDS).map((dag) => (
         <DagGrid dag={dag} key={dag} onSelect={onSelect} selection={selection} />
       ))}
@@ -111,6 +115,7 @@ function Summary({ selection, onClear }: Pick<Props, "selection" | "onClear">) {
           )}
           <Button
             disabled={task.run_id === null}
+            title={task.run_id === null ? "It has no run yet, so there is nothing to clear." : undefined}
             onClick={() => onClear({ subject: nameOf(task), request: { refs: [nameOf(task)] } })}
             variant={task.state === "failed" || task.state === "stale" ? "solid" : "outline"}
           >
@@ -120,9 +125,10 @@ function Summary({ selection, onClear }: Pick<Props, "selection" | "onClear">) {
       </HStack>
       {task.reason && task.reason !== `It ${task.state}.` && (
         <Text color="fg.muted" fontSize="sm" overflowWrap="anywhere">
-          {task.reason}
+          <Sentence>{task.reason}</Sentence>
         </Text>
       )}
+      <LastWords task={task} />
       <HStack aria-live="polite" gap={3} wrap="wrap">
         <Box fontWeight="medium">{describeRadius(selection)}</Box>
         <StateCounts counts={countStates(radius.runs)} />
@@ -132,8 +138,8 @@ function Summary({ selection, onClear }: Pick<Props, "selection" | "onClear">) {
   );
 }
 
-function describeRadius({ radius: { count, hidden, runs } }: Selection): string {
-  if (!count) return "Blast radius: nothing depends on it";
+function describeRadius({ radius: { count, hidden, runs }, unknown }: Selection): string {
+  if (!count) return `Blast radius: nothing ${unknown.length ? "is known to depend" : "depends"} on it`;
   const periods = new Set(runs.map((run) => run.period)).size;
   const dags = new Set(runs.map((run) => run.dag)).size;
   const spread = ` over ${plural(periods, "period")}${dags > 1 ? ` and ${plural(dags, "Dag")}` : ""}`;

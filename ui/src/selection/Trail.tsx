@@ -1,16 +1,21 @@
 import { Badge, Box, HStack, Stack, Text } from "@chakra-ui/react";
 import { FiCornerDownRight, FiSearch } from "react-icons/fi";
 
-import type { Selection } from "../api/types";
+import type { Linked, Selection } from "../api/types";
 import { Section } from "../components/Section";
+import { Sentence } from "../components/Sentence";
 import { StateBadge } from "../components/StateBadge";
-import { LogLink, TaskLink } from "../components/TaskName";
+import { LogLink, PageLink, TaskLink } from "../components/TaskName";
 import { number } from "../format";
+import { nameOf } from "../links";
+import { LastWords } from "./LastWords";
+
+type Props = { selection: Selection; linkTo: (task: Linked) => string };
 
 const SHOWN_AT_EACH_END = 4;
 
 /** The reverse question: what this task waits for, followed to the root cause. */
-export function Trail({ selection: { task, trail } }: { selection: Selection }) {
+export function Trail({ selection: { task, trail }, linkTo }: Props) {
   if (!trail.length) return null;
   const skipped = trail.length - 2 * SHOWN_AT_EACH_END;
   return (
@@ -31,13 +36,23 @@ export function Trail({ selection: { task, trail } }: { selection: Selection }) 
               ) : (
                 <>
                   <StateBadge state={item.state} />
-                  <Box flex={1} minW={0}>
+                  <Stack flex={1} gap={1} minW={0}>
                     <HStack wrap="wrap">
                       <TaskLink task={item} />
                       {place === trail.length - 1 && <Badge colorPalette="red">Root cause</Badge>}
                     </HStack>
-                    <Text color="fg.muted">{item.reason}</Text>
-                  </Box>
+                    {place === trail.length - 1 && (
+                      <>
+                        <Text color="fg.muted">
+                          <Sentence>{item.reason}</Sentence>
+                        </Text>
+                        <LastWords task={item} />
+                      </>
+                    )}
+                  </Stack>
+                  <PageLink label={`Impact of ${nameOf(item)}`} to={linkTo(item)}>
+                    Impact
+                  </PageLink>
                   <LogLink task={item} />
                 </>
               )}
