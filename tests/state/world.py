@@ -77,7 +77,7 @@ class World:
                 queued=self.queued.get(key),
                 ended=None if open_tries else max(each.ended for each in tries),
                 unfinished=tuple(Counter(each.state for each in open_tries).items()),
-                tallies=(sum(each.tries for each in open_tries),),
+                tallies=tuple(sorted((each.state or "", "", 1, each.tries) for each in open_tries)),
                 seal=self.seals.get(number),
             )
 

@@ -67,7 +67,7 @@ class Run:
     ended: float | None = None
     run_after: float = 0
     backfill: int | None = None
-    #: How many task instances are in each state other than success.
+    #: The states other than success that task instances are in, with counts. A state can come more than once.
     unfinished: tuple[tuple[str | None, int], ...] = ()
     #: The same in finer groups, which change when one is retried, held or let go.
     tallies: tuple[Group, ...] = ()
@@ -80,9 +80,13 @@ class Run:
     attempts: dict[str, Attempt] | None = None
 
     @property
+    def own_facts(self) -> tuple[object, ...]:
+        return self.id, self.state, self.clears, self.logical_date, self.interval
+
+    @property
     def fingerprint(self) -> tuple[object, ...]:
         """Differs whenever any task state of the run differs."""
-        return self.id, self.state, self.clears, self.logical_date, self.interval, self.unfinished, self.tallies
+        return *self.own_facts, self.tallies
 
     @property
     def is_active(self) -> bool:

@@ -16,18 +16,20 @@ from aftershock.core.run_graph import RunKey
 from aftershock.core.snapshot import Run, Snapshot
 from aftershock.metadb.declarations import Declarations
 from aftershock.metadb.marks import read_history, read_seals
-from aftershock.metadb.rows import RUN_COLUMNS, Rows, Tally, read_tallies, runs, to_run
+from aftershock.metadb.rows import RUN_COLUMNS, Rows, runs, to_run
 from aftershock.metadb.sessions import reading, to_datetime
+from aftershock.metadb.tallies import Key, Tallies
 
 #: Runs touched this long before the last look are read again, for slow commits and other hosts' clocks.
 _OVERLAP = 60
-_NO_TALLY: Tally = (), ()
 
 
 class Mirror:
     """Each refresh compares a fingerprint of every run, and reads task rows only for those that changed."""
 
     def __init__(self, steered_only: bool = False) -> None:
+        """`steered_only` is for the reconciler, which checks again under locks whatever it acts on."""
+        self._steered_only = steered_only
         self.lock = threading.RLock()
         #: Runs for which anything may differ since this was last emptied.
         self.dirty: set[RunKey] = set()
@@ -36,7 +38,7 @@ class Mirror:
         self._checkpoint: Checkpoint | None = None
         self._runs: dict[str, dict[str, Run]] = {}
         self._watched: set[int] = set()
-        self._tallied: set[tuple[str, str]] = set()
+        self._tallies = Tallies((), may_lag=False)
         self._suspect: set[Run] = set()
         self._checksum = [0, 0, 0]
         self._looked = 0.0
@@ -70,7 +72,8 @@ class Mirror:
     def _start_afresh(self, session: Session, graph: Graph) -> Checkpoint:
         snapshot = Snapshot(graph, self._rows, self._declarations.states, history=read_history(session))
         self._runs, self._checksum = {dag: {} for dag in graph.dags}, [0, 0, 0]
-        self._watched, self._tallied, self._suspect = set(), set(), set()
+        self._watched, self._suspect = set(), set()
+        self._tallies = Tallies(graph.dags, may_lag=self._steered_only)
         self._take_in(session, self._read_runs(session), read_seals(session))
         for dag in graph.dags.values():
             snapshot.place(dag, self._runs[dag.id].values())
@@ -114,26 +117,30 @@ class Mirror:
 
     def _take_in(self, session: Session, read: list[Run], seals: dict[int, str]) -> set[str]:
         """Returns the DAGs in which a run is new or different."""
-        tallies = read_tallies(session, list(self._runs))
         fresh = {(run.dag, run.run_id): run for run in read}
         suspects = {(run.dag, run.run_id) for run in self._suspect}
+        moved = {
+            key for key, run in fresh.items() if not (known := self._known(key)) or known.own_facts != run.own_facts
+        }
         # A task can be marked failed, or successful again, without its run being touched.
-        for dag, run_id in (tallies.keys() | self._tallied | suspects) - fresh.keys():
-            known, tally = self._runs.get(dag, {}).get(run_id), tallies.get((dag, run_id), _NO_TALLY)
-            if known and (known in self._suspect or (known.unfinished, known.tallies) != tally):
-                fresh[dag, run_id] = replace(known, attempts=None, settled=False)
+        for key in (self._tallies.refresh(session, moved | suspects) | suspects) - fresh.keys():
+            if known := self._known(key):
+                fresh[key] = replace(known, attempts=None, settled=False)
         changed_dags = set()
         for key, run in fresh.items():
-            run.unfinished, run.tallies = tallies.get(key, _NO_TALLY)
-            known = self._runs[run.dag].get(run.run_id)
+            run.tallies, known = self._tallies.by_run.get(key, ()), self._known(key)
             if known and known.fingerprint == run.fingerprint and known not in self._suspect:
                 known.run_after, known.backfill = run.run_after, run.backfill
                 continue
+            run.unfinished = tuple((state or None, count) for state, _, count, _ in run.tallies)
             run.seal = seals.get(run.id)
             self._replace(known, run)
             changed_dags.add(run.dag)
-        self._tallied, self._suspect = set(tallies), set()
+        self._suspect = set()
         return changed_dags
+
+    def _known(self, key: Key) -> Run | None:
+        return self._runs[key[0]].get(key[1])
 
     def _replace(self, old: Run | None, new: Run | None) -> None:
         for run, sign in ((old, -1), (new, 1)):

@@ -7,11 +7,10 @@ from typing import Any
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance
-from airflow.utils.state import TaskInstanceState
 from sqlalchemy import ColumnElement, and_, func, or_, select
 from sqlalchemy.orm import Session
 
-from aftershock.core.snapshot import Attempt, Group, Run, merged
+from aftershock.core.snapshot import Attempt, Run, merged
 from aftershock.metadb.marks import read_acceptances
 from aftershock.metadb.sessions import in_batches
 
@@ -23,8 +22,6 @@ RUN_COLUMNS = (
     *(runs.id, runs.dag_id, runs.run_id, runs.state, runs.logical_date, runs.data_interval_start),
     *(runs.data_interval_end, runs.clear_number, runs.queued_at, runs.end_date, runs.run_after, runs.backfill_id),
 )
-_NOT_SUCCESS = [state.value for state in TaskInstanceState if state.value not in ("success", "removed")]
-Tally = tuple[tuple[tuple[str | None, int], ...], tuple[Group, ...]]
 
 
 def instant(moment: datetime | None) -> float | None:
@@ -62,26 +59,6 @@ def in_runs(table: Any, keys: Iterable[tuple[str, str]]) -> Iterator[ColumnEleme
         size += len(batch) + len(dags)
     if terms:
         yield or_(*terms)
-
-
-def read_tallies(session: Session, dag_ids: Collection[str]) -> dict[tuple[str, str], Tally]:
-    """For each run with any task instance that is not a success: `Run.unfinished` and `Run.tallies`."""
-    keys = tasks.dag_id, tasks.run_id, tasks.state, tasks.pool
-    unfinished = or_(tasks.state.is_(None), tasks.state.in_(_NOT_SUCCESS))
-    query = select(*keys, func.count(), func.sum(tasks.try_number)).where(
-        CURRENT, unfinished, tasks.dag_id.in_(dag_ids)
-    )
-    found: dict[tuple[str, str], list[Group]] = {}
-    for dag, run_id, state, pool, count, tries in session.connection().execute(query.group_by(*keys)):
-        found.setdefault((dag, run_id), []).append((state or "", pool, count, int(tries or 0)))
-    tallies: dict[tuple[str, str], Tally] = {}
-    for key, groups in found.items():
-        groups.sort()
-        counts: dict[str | None, int] = {}
-        for state, _, count, _ in groups:
-            counts[state or None] = counts.get(state or None, 0) + count
-        tallies[key] = tuple(counts.items()), tuple(groups)
-    return tallies
 
 
 class Rows:

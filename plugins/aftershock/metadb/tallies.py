@@ -1,0 +1,67 @@
+"""Counts of each run's unfinished task instances, by which a change is noticed without reading its rows."""
+
+import time
+from collections.abc import Collection
+from typing import Any
+
+from airflow.models.log import Log
+from airflow.utils.state import TaskInstanceState
+from sqlalchemy import func, or_, select
+from sqlalchemy.orm import Session
+
+from aftershock.core.snapshot import Group
+from aftershock.metadb.rows import CURRENT, in_runs, tasks
+
+#: (DAG id, run id)
+Key = tuple[str, str]
+Tally = tuple[Group, ...]
+_NOT_SUCCESS = [state.value for state in TaskInstanceState if state.value not in ("success", "removed")]
+_log: Any = Log.__table__.c
+#: A count of everything that takes longer than this is followed by a rest of so many times its length.
+_QUICK, _REST = 0.03, 10
+
+
+class Tallies:
+    def __init__(self, dag_ids: Collection[str], may_lag: bool) -> None:
+        """With `may_lag`, a change that leaves no trace in its run or the audit log can take seconds to be noticed."""
+        self._dag_ids, self._may_lag = set(dag_ids), may_lag
+        self.by_run: dict[Key, Tally] = {}
+        self._next_sweep = 0.0
+        self._logged = 0
+
+    def refresh(self, session: Session, changed: Collection[Key]) -> set[Key]:
+        """Returns the runs whose tally is now different. Those in `changed` are always counted again."""
+        if time.monotonic() < self._next_sweep:
+            counted = {*changed, *self._newly_logged(session)}
+            found = _count(session, *in_runs(tasks, counted))
+        else:
+            found = self._sweep(session)
+            counted = {*found, *self.by_run}
+        different = {key for key in counted if found.get(key) != self.by_run.pop(key, None)}
+        self.by_run |= found
+        return different
+
+    def _sweep(self, session: Session) -> dict[Key, Tally]:
+        began = time.monotonic()
+        found = _count(session, tasks.dag_id.in_(self._dag_ids))
+        if self._may_lag and (took := time.monotonic() - began) > _QUICK:
+            self._next_sweep = began + took + min(_REST * took, 10)
+            self._logged = session.connection().scalar(select(func.max(_log.id))) or 0
+        return found
+
+    def _newly_logged(self, session: Session) -> set[Key]:
+        rows = session.connection().execute(select(_log.id, _log.dag_id, _log.run_id).where(_log.id > self._logged))
+        entries = rows.all()
+        self._logged = max((entry.id for entry in entries), default=self._logged)
+        return {(dag, run_id) for _, dag, run_id in entries if run_id and dag in self._dag_ids}
+
+
+def _count(session: Session, *conditions: Any) -> dict[Key, Tally]:
+    keys = tasks.dag_id, tasks.run_id, tasks.state, tasks.pool
+    unfinished = or_(tasks.state.is_(None), tasks.state.in_(_NOT_SUCCESS))
+    query = select(*keys, func.count(), func.sum(tasks.try_number)).where(CURRENT, unfinished).group_by(*keys)
+    found: dict[Key, list[Group]] = {}
+    for condition in conditions:
+        for dag, run_id, state, pool, count, tries in session.connection().execute(query.where(condition)):
+            found.setdefault((dag, run_id), []).append((state or "", pool, count, int(tries or 0)))
+    return {key: tuple(sorted(groups)) for key, groups in found.items()}
