@@ -2,47 +2,21 @@
 
 from math import inf
 
-from aftershock.core.checkpoint import Checkpoint
+import pytest
+
 from aftershock.core.deadlines.adherence import outcome, recent_runs
-from aftershock.core.deadlines.estimates import Capacity, Estimates
+from aftershock.core.deadlines.estimates import Estimates
 from aftershock.core.deadlines.live import band_now, current_period, dags_with_deadlines, progress, runs_in_play
 from aftershock.core.deadlines.ranking import ranks
-from aftershock.core.deadlines.save_most import outlook
 from aftershock.core.deadlines.weights import Band, band_of
 from aftershock.core.deadlines.work import Work
-from aftershock.core.overview import Overview
 from aftershock.core.period_names import periods_named
-from aftershock.core.snapshot import Attempt, DagState, Run, Snapshot
+from aftershock.core.snapshot import Attempt, DagState
 from tests.builders import graph
 from tests.deadlines.helpers import DAY, at, chain, pipeline
+from tests.deadlines.overviews import DONE, finishes, seen
 
-DONE = Attempt("success", at("00:00"), at("00:10"))
 FOUR_HOURS = pipeline("p", chain(4, "1h"), deadline="04:00", catchup="false")
-
-
-def seen(texts, runs, now, **dag_states):
-    """`runs` maps `dag@period` to the keys of its Run, and to its attempts by step. Other steps have not run."""
-    declared = graph(*texts)
-    snapshot = Snapshot(declared, None, {dag: dag_states.get(dag, DagState()) for dag in declared.dags})
-    made = {dag: [] for dag in declared.dags}
-    for number, (name, given) in enumerate(runs.items()):
-        dag_id, period = name.split("@")
-        dag = declared.dags[dag_id]
-        attempts = {step: given.get(step, Attempt(None)) for step in dag.layout.order}
-        start = dag.calendar.start(periods_named(period, dag.calendar)[0])
-        run = Run(number, dag_id, name, given.get("state", "running"), start, attempts=attempts)
-        run.backfill, run.queued = given.get("backfill"), given.get("queued")
-        run.unfinished = tuple((each.state, 1) for each in attempts.values() if each.state != "success")
-        made[dag_id].append(run)
-    for dag in declared.dags.values():
-        snapshot.place(dag, made[dag.id])
-    return Overview(Checkpoint(snapshot), at(now))
-
-
-def finishes(overview, slots=inf):
-    work = Work(overview.graph, runs_in_play(overview), Estimates())
-    ahead = outlook(work, Capacity(slots), progress(overview, work))
-    return {overview.graph.name(work.task(task)): ended for task, ended in enumerate(ahead.schedule.finished)}
 
 
 def test_the_forecast_goes_on_from_what_is_done_and_running():
@@ -60,6 +34,13 @@ def test_a_running_task_keeps_its_slot_from_more_urgent_work():
         [FOUR_HOURS, pipeline("n", chain(1, "2h"))], {f"n@{DAY}": {"s0": Attempt("running", at("00:00"))}}, "00:05"
     )
     assert finishes(overview, slots=1)[f"p.s3@{DAY}"] == at("06:00")
+
+
+@pytest.mark.parametrize("state", ["deferred", "up_for_reschedule"])
+def test_a_deferred_task_or_a_resting_sensor_holds_no_slot(state):
+    runs = {f"n@{DAY}": {"s0": Attempt(state, at("00:00"))}}
+    ends = finishes(seen([FOUR_HOURS, pipeline("n", chain(1, "2h"))], runs, "00:05"), slots=1)
+    assert (ends[f"p.s3@{DAY}"], ends[f"n.s0@{DAY}"]) == (at("04:05"), at("02:00"))
 
 
 def test_nothing_finishes_behind_a_failed_a_missing_or_a_stale_input():

@@ -22,6 +22,33 @@ from aftershock.service.deadlines import overdue
 with Mirror().view() as overview:
     print(json.dumps([[task.dag, task.step, finish] for task, finish in overdue(overview)]))
 """
+STATEMENTS = f"""
+import json
+from types import SimpleNamespace
+from airflow import settings
+from sqlalchemy import event
+from aftershock.core.refs import tasks_named
+from aftershock.metadb.mirror import Mirror
+from aftershock.reconciler.priorities import Priorities
+from aftershock.service.deadlines import deadlines_at_risk, expected_seconds
+
+def count(work):
+    before = len(seen)
+    work()
+    return len(seen) - before
+
+def preview(dag):
+    tasks = tasks_named(overview.graph, [f"{{dag}}@{YEAR}"])
+    assert expected_seconds(overview, tasks) >= 0 and deadlines_at_risk(overview, tasks)
+
+seen, duty = [], Priorities()
+event.listen(settings.engine, "before_cursor_execute", lambda *_: seen.append(1))
+with Mirror().view() as overview:
+    counts = [count(lambda: preview(dag)) for dag in ("dl_few", "dl_few", "dl_many")]
+    tick = SimpleNamespace(overview=overview, dirty=set(), moves=["some"])
+    assert count(lambda: duty.tick(tick))
+    print(json.dumps([*counts, count(lambda: duty.tick(tick))]))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +95,14 @@ def wait_for_band(airflow, dag, band, year=YEAR, step="s0"):
 
 def forecast(airflow, dag):
     return next(row for row in airflow.api("GET", "/aftershock/api/forecast")["dags"] if row["dag"] == dag)
+
+
+def in_airflow(airflow, script):
+    """The JSON that a script prints last, run against this Airflow's database."""
+    env = {**airflow.env, "AIRFLOW_HOME": str(airflow.home)}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def order_of(airflow, pool):
@@ -178,11 +213,7 @@ def test_a_stuck_first_step_is_overdue_three_hours_before_the_deadline(airflow):
         dl_stuck=(chain(4, "1h"), {"deadline": hours_from_now(3)}),
         dl_not_yet=(chain(4, "1h"), {"deadline": hours_from_now(3.5)}),
     )
-    env = {**airflow.env, "AIRFLOW_HOME": str(airflow.home)}
-    printed = subprocess.run(
-        [sys.executable, "-c", OVERDUE], env=env, capture_output=True, text=True, check=True
-    ).stdout
-    found = [each for each in json.loads(printed.splitlines()[-1]) if each[0] in ("dl_stuck", "dl_not_yet")]
+    found = [each for each in in_airflow(airflow, OVERDUE) if each[0] in ("dl_stuck", "dl_not_yet")]
     deadline = datetime.fromisoformat(forecast(airflow, "dl_stuck")["deadline"]).timestamp()
     assert found == [["dl_stuck", "s0", deadline - 3 * 3600]]
 
@@ -212,3 +243,42 @@ def test_a_failure_blocks_the_forecast_and_history_gives_the_mean_of_the_last_fi
     preview = airflow.api("POST", "/aftershock/api/clear", json={"refs": [f"dl_past.s0@{YEAR}"], "dry_run": True})
     assert 1000 <= preview["expected_seconds"] < 1500
     assert [(each["dag"], each["on_time"]) for each in preview["deadlines"]] == [("dl_past", True)]
+
+
+def test_a_hand_written_dag_keeps_its_weights_and_decides_the_forecast(airflow):
+    old = f"""
+        from datetime import UTC, datetime
+        from airflow.providers.standard.operators.bash import BashOperator
+        from airflow.sdk import DAG
+        from aftershock.api import WaitFor
+
+        with DAG("dl_old", schedule="@yearly", start_date=datetime({YEAR}, 1, 1, tzinfo=UTC)):
+            own = {{"pool": "dl_mixed", "priority_weight": 1_200_000_000, "weight_rule": "absolute"}}
+            WaitFor(task_id="ready", needs=["dl_feed.s0"]) >> BashOperator(task_id="load", bash_command="true", **own)
+    """
+    airflow.add({"dags/dl_old.py": old}, "dl_old")
+    needs = "duration: 1h, needs: [{task: dl_old.load, hand_written: true}]"
+    start(
+        airflow,
+        "dl_mixed",
+        dl_feed=({"s0": "duration: 1h"}, {}),
+        dl_new=({"s0": needs}, {"deadline": hours_from_now(9)}),
+    )
+    airflow.trigger("dl_old", f"{YEAR}-01-01T00:00:00Z")
+    # Urgency passes through it, less the default half hour of its task.
+    wait_for_band(airflow, "dl_new", LIVE)
+    wait_for_band(airflow, "dl_feed", [weights(airflow, "dl_new")["s0"] + 5400])
+    assert forecast(airflow, "dl_new")["deciding_task"]["dag"] == "dl_feed"
+    open_pool(airflow, "dl_mixed", 1)
+    airflow.wait_for_runs("dl_new", 1)
+    assert weights(airflow, "dl_old")["load"] == 1_200_000_000
+    assert forecast(airflow, "dl_new")["verdict"] == "met"
+
+
+def test_statements_do_not_grow_with_the_tasks_and_a_quiet_tick_has_none(airflow):
+    keys = {"deadline": hours_from_now(9)}
+    start(airflow, "dl_cost", dl_few=(chain(2, "1s"), keys), dl_many=(chain(40, "1s"), keys))
+    wait_for_band(airflow, "dl_many", LIVE)
+    few, few_again, many, quiet_tick = in_airflow(airflow, STATEMENTS)
+    assert few == many == few_again + 2
+    assert quiet_tick == 0

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aftershock.core.calendars import HOUR, calendar
-from aftershock.core.deadlines.estimates import Capacity, Estimates
+from aftershock.core.deadlines.estimates import Capacity, Estimates, Launch, handover
 from aftershock.core.deadlines.period_plan import plan_period
 from aftershock.core.deadlines.policies import POLICIES, fewest_slots, simulate
 from aftershock.core.graph import Graph
@@ -85,7 +85,7 @@ def test_every_policy_keeps_needs_and_limits_and_leaves_no_slot_idle(crowd, poli
     declared, capacity = crowd
     plan = plan_period(declared, DAY, Estimates(noise=noise))
     work, tasks = plan.work, range(plan.work.size)
-    _, releases, began, finished = simulate(work, plan.releases, capacity, policy).schedule
+    _, releases, began, finished, _ = simulate(work, plan.releases, capacity, policy).schedule
     ready = [max([releases[task], *(finished[before] for before in work.inputs[task])]) for task in tasks]
 
     def fit(together):
@@ -198,3 +198,15 @@ def test_share_on_time_for_fifty_tenants(load, least):
     ours = missed.pop("save-most")
     assert 1 - ours / 250 >= least
     assert ours <= min(missed.values()) / 2
+
+
+def test_the_launch_overhead_counts_only_slots_that_a_task_was_ready_for():
+    launches = [
+        Launch(queued=0, scheduled=0, started=1, ended=10, run="a"),
+        Launch(queued=11, scheduled=11, started=12, ended=20, run="a"),
+        Launch(queued=23, scheduled=5, started=24, ended=30, run="waited"),
+        Launch(queued=60, scheduled=60, started=61, ended=70, run="came due later"),
+        Launch(queued=900, scheduled=0, started=901, ended=inf, run="behind a closed pool"),
+    ]
+    assert handover(launches) == 3
+    assert handover([]) == 0

@@ -211,6 +211,22 @@ def test_constants_tell_two_steps_partitions_apart():
     assert inferred(loaded, "p", "every") == ["eu: offset -2, count 1", "us: offset -2, count 1"]
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        "INSERT INTO t (day, status) SELECT '${-1d}', 'open' ON CONFLICT (id) DO UPDATE SET status = 'paid'",
+        "MERGE INTO t USING s ON t.day = '${-1d}' AND t.status = 'open' WHEN MATCHED THEN UPDATE SET status = 'paid'",
+    ],
+)
+def test_a_constant_that_an_upsert_changes_tells_nothing_apart(write):
+    assert outcome(writing(write, read=READ + " AND status = 'paid'")) == ["write: offset -2, count 1"]
+
+
+def test_a_constant_that_no_writer_has_is_a_warning():
+    _, (warning,) = messages(writing(loader("t", "'${-1d}' AND region = 'eu'"), read=READ + " AND region = 'ue'"))
+    assert "'write' writes t with another region" in warning
+
+
 def test_one_pipeline_takes_over_a_table_from_another():
     steps = graph(
         pipeline("old", head={"end": "2026-06"}, load=loader("t")),

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from math import inf, sqrt
-from statistics import median
 from time import time
 
 from airflow.configuration import conf
@@ -12,16 +11,18 @@ from sqlalchemy import BindParameter, ColumnElement, and_, bindparam, case, func
 from sqlalchemy.orm import Session
 
 from aftershock.core.deadlines.adherence import Delivery
-from aftershock.core.deadlines.estimates import SAMPLES, Capacity, Estimates
+from aftershock.core.deadlines.estimates import SAMPLES, Capacity, Estimates, Launch, handover
 from aftershock.core.deadlines.instants import step_deadlines
 from aftershock.core.graph import Graph
 from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
 from aftershock.core.snapshot import Run
-from aftershock.metadb.rows import CURRENT, runs, tasks
+from aftershock.metadb.rows import instant, runs, tasks
 from aftershock.metadb.sessions import to_datetime
 
 #: A DAG's history is read back to its fifth successful run, and never further than this many runs.
 MAX_RUNS = 50
+#: The time that a launch takes is measured on this many of the newest.
+_LAUNCHES = 200
 _OF_RUN = and_(tasks.dag_id == runs.dag_id, tasks.run_id == runs.run_id)
 _IS_STEP: ColumnElement[bool] = and_(~tasks.task_id.endswith(SENSOR_SUFFIX), ~tasks.task_id.endswith(ARRIVAL_SUFFIX))
 
@@ -112,9 +113,10 @@ def read_capacity(session: Session) -> Capacity:
         select(func.count()).where(Job.job_type == "SchedulerJob", Job.state == "running", Job.latest_heartbeat > alive)
     )
     launches = session.execute(
-        select(tasks.queued_dttm, tasks.start_date)
-        .where(tasks.state == "running", CURRENT, tasks.start_date > tasks.queued_dttm)
-        .limit(200)
+        select(tasks.queued_dttm, tasks.scheduled_dttm, tasks.start_date, tasks.end_date, tasks.dag_id, tasks.run_id)
+        .where(tasks.last_heartbeat_at.is_not(None), tasks.start_date > tasks.queued_dttm)
+        .order_by(tasks.last_heartbeat_at.desc())
+        .limit(_LAUNCHES)
     ).all()
     return Capacity(
         slots=conf.getint("core", "parallelism") * (schedulers or 1) or inf,
@@ -122,5 +124,5 @@ def read_capacity(session: Session) -> Capacity:
         per_run={
             name: most for name, most in session.execute(select(DagModel.dag_id, DagModel.max_active_tasks)) if most
         },
-        overhead=median([(started - queued).total_seconds() for queued, started in launches] or [0]),
+        overhead=handover(Launch._make([*(instant(each) or inf for each in row[:4]), row[4:]]) for row in launches),
     )

@@ -25,7 +25,7 @@ class Change(NamedTuple):
     weight: int
 
 
-def wrong_weights(session: Session, wanted: Mapping[RunName, Weights]) -> dict[UUID, Change]:
+def wrong_weights(session: Session, wanted: Mapping[RunName, Weights], keep_ours: bool = False) -> dict[UUID, Change]:
     """The unfinished task instances whose weight differs from the wanted one. It only reads."""
     query = select(tasks.id, tasks.dag_id, tasks.run_id, tasks.task_id, tasks.priority_weight).where(
         CURRENT, tasks.state.is_(None) | tasks.state.in_(_TO_COME)
@@ -37,7 +37,7 @@ def wrong_weights(session: Session, wanted: Mapping[RunName, Weights]) -> dict[U
         if weight is None and is_ours(present):
             # It has stopped being urgent, and what Airflow first gave it is no longer known.
             weight = 1
-        if weight is not None and weight != present:
+        if weight is not None and weight != present and not (keep_ours and is_ours(present)):
             changes[row_id] = Change((dag_id, run_id), weight)
     return changes
 

@@ -63,7 +63,8 @@ class Priorities:
     def _replan(self, overview: Overview) -> LivePlan:
         began, plan, put_last = monotonic(), self._plan, self._put_last
         due = began >= self._next_look and self._looking is None
-        if plan is None or (began >= self._next_plan and (self._changed or due)):
+        replans = plan is None or (began >= self._next_plan and (self._changed or due))
+        if plan is None or replans:
             plan, self._changed = live_plan(overview), False
             if self._looking is None and (due or (plan is not self._plan and plan.work.size <= LARGE)):
                 self._look(overview, plan)
@@ -77,8 +78,8 @@ class Priorities:
             self._ranks = ranks(plan.work, plan.bands, kept, plan.start.finished)
             self._digests = {run.key: hash(tuple(self._ranks[run.span])) for run in plan.work.runs}
             self._checked = {key: seen for key, seen in self._checked.items() if key in self._digests}
-            if plan.work.size > LARGE:
-                self._next_plan = monotonic() + (monotonic() - began) * _REST
+        if replans and plan.work.size > LARGE:
+            self._next_plan = monotonic() + (monotonic() - began) * _REST
         return plan
 
     def _look(self, overview: Overview, plan: LivePlan) -> None:
@@ -132,11 +133,12 @@ def prioritise_run(dag_run: "DagRun", session: "Session", graph: Graph) -> None:
     now, period = time(), dag.calendar.index(dag_run.logical_date.timestamp())
     if not dag.has_period(period):
         return
-    key = dag.id, period
-    beyond = horizon_of(graph).beyond(
-        [key], lambda other: not has_lapsed(graph.dags[other[0]], other[1], now), most=LARGE
-    )
+    key, horizon = (dag.id, period), horizon_of(graph)
+    if dag.id not in horizon.feeds and dag_run.backfill_id is None:
+        return
+    beyond = horizon.beyond([key], lambda other: not has_lapsed(graph.dags[other[0]], other[1], now), most=LARGE)
     work = Work(graph, [key], read_estimates(session, {dag_id for dag_id, _ in (key, *beyond)}), beyond)
     ranked = ranks(work, {key: band_of_run(dag, period, dag_run.backfill_id is not None, now)})
     wanted = {(dag.id, dag_run.run_id): weights_of(work.runs[0], ranked, now)}
-    set_weights(session, wrong_weights(session, wanted))
+    # Weights that a new run got while it was queued come from the duty, which knows who has been put last.
+    set_weights(session, wrong_weights(session, wanted, keep_ours=not dag_run.clear_number))

@@ -182,7 +182,7 @@ def _expected(overview: Overview, work: Work, run: WorkRun, state: Schedule, ahe
 
 
 def _bars(work: Work, run: WorkRun, state: Schedule, schedule: Schedule, path: set[int]) -> list[Bar]:
-    _, _, began, finished = schedule
+    began, finished = schedule.began, schedule.finished
     timed = (task for task in run.tasks if finished[task] < inf)
     shown = nlargest(MAX_BARS, timed, key=lambda task: (task in path, finished[task] - began[task]))
     return [

@@ -88,9 +88,18 @@ _planners: WeakKeyDictionary[Checkpoint, _Planner] = WeakKeyDictionary()
 
 def live_plan(overview: Overview) -> LivePlan:
     """The same object for as long as no run in play comes, is cleared or changes band."""
+    return _planner(overview).current(overview)
+
+
+def live_estimates(overview: Overview, dag_ids: Collection[str]) -> Estimates:
+    """A DAG's durations are read again only once one of its runs has come, ended or been cleared."""
+    return _planner(overview).estimates(overview, dag_ids)
+
+
+def _planner(overview: Overview) -> _Planner:
     if overview.checkpoint not in _planners:
         _planners[overview.checkpoint] = _Planner(overview.graph)
-    return _planners[overview.checkpoint].current(overview)
+    return _planners[overview.checkpoint]
 
 
 def _history(overview: Overview, dag_id: str) -> int:

@@ -6,7 +6,9 @@ Nothing here imports Airflow, or reads the database, until there is something to
 from collections.abc import Collection, Iterable
 from math import inf
 
+from aftershock.core.deadlines.horizon import horizon_of
 from aftershock.core.deadlines.instants import has_deadline, has_deadlines, has_lapsed
+from aftershock.core.deadlines.live import may_start
 from aftershock.core.deadlines.ranking import ranks
 from aftershock.core.deadlines.simulator import TOLERANCE, Schedule, play, tightest
 from aftershock.core.deadlines.work import Work
@@ -28,7 +30,8 @@ def deadlines_at_risk(overview: Overview, tasks: Iterable[Task]) -> list[AtRisk]
     graph, now = overview.graph, overview.now
     if not has_deadlines(graph):
         return []
-    named = set(tasks)
+    feeds = horizon_of(graph).feeds
+    named = {task for task in tasks if task.dag in feeds}
     touched = named.union(graph.radius(named, overview.snapshot.horizon(now)))
     at_stake = {
         (dag_id, period)
@@ -80,7 +83,7 @@ def overdue(overview: Overview) -> list[Overdue]:
     found = []
     for played in plan.work.runs:
         finishes, run = plan.finishes[played.span], snapshot.run(*played.key)
-        if min(finishes, default=inf) > now or played.dag.due(played.period) > now or (run and run.settled):
+        if min(finishes, default=inf) > now or may_start(overview, played.key) > now or (run and run.settled):
             continue
         attempts = snapshot.attempts(run) if run else {}
         found += [
@@ -97,16 +100,17 @@ def _counts(overview: Overview, key: RunKey) -> bool:
 
 def _rerun(overview: Overview, tasks: Iterable[Task], at_once: bool = False) -> tuple[Work, Schedule]:
     """Play just these tasks on the real slots, from now, or from when they are due unless `at_once`."""
-    from aftershock.metadb.durations import read_capacity, read_estimates
+    from aftershock.metadb.durations import read_capacity
     from aftershock.metadb.sessions import reading
+    from aftershock.service.deadline_planner import live_estimates
 
     steps: dict[RunKey, set[str]] = {}
     for task in tasks:
         steps.setdefault((task.dag, task.period), set()).add(task.step)
     with reading() as session:
-        estimates, capacity = read_estimates(session, {dag_id for dag_id, _ in steps}), read_capacity(session)
-    work = Work(overview.graph, sorted(steps), estimates, only=steps)
+        capacity = read_capacity(session)
+    work = Work(overview.graph, sorted(steps), live_estimates(overview, {dag_id for dag_id, _ in steps}), only=steps)
     releases: list[float] = []
     for run in work.runs:
-        releases += [overview.now if at_once else max(overview.now, run.dag.due(run.period))] * len(run.tasks)
+        releases += [overview.now if at_once else may_start(overview, run.key)] * len(run.tasks)
     return work, play(work, capacity, ranks(work), Schedule.unstarted(releases))

@@ -181,6 +181,14 @@ def renamed(region: Region, name: Callable[[str], str | None]) -> Region:
     )
 
 
+def reassigned(region: Region, assignments: Iterable[exp.Expr]) -> Region:
+    """The rows after SET: the columns that it names may hold any constant."""
+    names = {each.this.name.lower() for each in assignments if isinstance(each, exp.EQ)}
+    return either(
+        tuple(each for each in box if not (isinstance(each, Among) and each.column.name in names)) for box in region
+    )
+
+
 def _choices(node: exp.Expr) -> list[exp.Expr]:
     """The values of x IN (...) or x = ANY (ARRAY[...])."""
     if isinstance(node, exp.EQ) and isinstance(node.expression, exp.Any):

@@ -143,6 +143,8 @@ class _Inference:
                     found.setdefault(target, []).append(_need(read, written, rule, writes))
                 elif written.step is not step and not read.alters:
                     unmatched[target] = written
+        if not any(table.writes(read.constants) for read in reads):
+            self._doubt_constants(reads[0], table)
         for target, written in unmatched.items() if not found else ():
             if target not in unsettled and not _declares(step, written.step):
                 unsettled[target] = f"names no partition that {_name(written, reads[0])} ever writes. Correct it"
@@ -222,6 +224,16 @@ class _Inference:
                     f"SQL of {other.dag.pipeline}.{other.name} that cannot be parsed mentions it. If that writes it,"
                 )
                 self._warn(read.place, f"{read.table} is taken for a source, but {doubt} declare the need.")
+
+    def _doubt_constants(self, read: Slice, table: Table) -> None:
+        written = table.slices[0]
+        if written.step is not read.step and not _declares(read.step, written.step):
+            columns = " and ".join(sorted(dict(read.constants).keys() & dict(written.constants).keys()))
+            self._warn(
+                read.place,
+                f"{_name(written, read)} writes {read.table} with another {columns} than is read here, so these rows "
+                "are taken for a source. If it does write them, declare the need.",
+            )
 
     def _ask_for_all(self, step: SqlStep, place: Place, fault: str) -> None:
         if "needs" not in step.body.spec.model_fields_set and self._is_new(place):

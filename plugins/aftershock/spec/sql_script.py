@@ -13,6 +13,7 @@ from aftershock.spec.sql_conditions import (
     both,
     condition,
     either,
+    reassigned,
     renamed,
 )
 from aftershock.spec.sql_ledger import Ledger, Script, refilled
@@ -163,6 +164,8 @@ class _Reader:
             facts = as_columns(facts, names, columns)
         if where := insert.args.get("where"):
             self.ledger.remove(table, self.queries.scope([table], [where], {}).rows_of(0))
+        if conflict := insert.args.get("conflict"):
+            facts = reassigned(facts, conflict.expressions)
         region = both(self._partition(table), self._partition(insert), facts)
         self.ledger.fill(table, region, replaces=bool(insert.args.get("overwrite")))
         if insert.args.get("overwrite") and not partition and region == ANYWHERE:
@@ -215,7 +218,7 @@ class _Reader:
                 columns = listed or self.columns.get(table_name(table), [])
                 boxes += refilled(as_columns(facts, [f"#{at}" for at in range(len(values))], columns), matched)
             else:
-                boxes += matched
+                boxes += reassigned(matched, action.expressions)
         if found := self.ledger.changed(table, either(boxes)):
             self.script.writes.append(found)
 

@@ -107,7 +107,7 @@ def _document(
         }
         for result in results
     ]
-    _, _, began, finished = results[0].schedule
+    began, finished = results[0].schedule.began, results[0].schedule.finished
 
     def times(run: WorkRun, task: int) -> dict[str, Any]:
         return {"began": instant_json(run.dag, began[task]), "finished": instant_json(run.dag, finished[task])}

@@ -27,9 +27,10 @@ def step_deadlines(layout: Layout) -> dict[str, Deadline]:
 
 
 def has_deadline(dag: Dag) -> bool:
-    return dag.deadline is not None or bool(step_deadlines(dag.layout))
+    return dag.managed and (dag.deadline is not None or bool(step_deadlines(dag.layout)))
 
 
+@lru_cache(maxsize=4)
 def has_deadlines(graph: Graph) -> bool:
     return any(map(has_deadline, graph.dags.values()))
 

@@ -8,11 +8,13 @@ from aftershock.core.deadlines.weights import Band
 from aftershock.core.deadlines.work import Work, WorkRun
 from aftershock.core.model import Dag, Task
 from aftershock.core.overview import Overview
+from aftershock.core.run_calendar import RunCalendar
 from aftershock.core.run_graph import RunKey
 from aftershock.core.snapshot import SETTLED, UNASKED_POOL
 
 #: How many tasks of runs that catch-up has yet to create are played. Older ones are taken to be ready.
 MAX_OWED = 50_000
+_SLOTLESS = ("deferred", "up_for_reschedule", "awaiting_input")
 
 
 def band_of_run(dag: Dag, period: int, is_backfill: bool, now: float) -> Band:
@@ -71,12 +73,18 @@ def will_run(overview: Overview, key: RunKey) -> bool:
     """Whether a period that has no run gets one without anyone asking."""
     dag, period = overview.graph.dags[key[0]], key[1]
     return (
-        dag.has_period(period)
+        (dag.calendar.expects(period) if isinstance(dag.calendar, RunCalendar) else dag.has_period(period))
         and ((dag.catchup and dag.first is not None) or period >= dag.last_due(overview.now))
         and not overview.snapshot.was_removed(dag, period)
         and not overview.snapshot.dags[dag.id].paused
         and not _is_retired(overview, dag)
     )
+
+
+def may_start(overview: Overview, key: RunKey) -> float:
+    """From when a period's tasks can run. A hand-written DAG's run waits for no period to end."""
+    dag = overview.graph.dags[key[0]]
+    return overview.now if not dag.managed and overview.snapshot.run(*key) else max(overview.now, dag.due(key[1]))
 
 
 def lends_urgency(overview: Overview, key: RunKey) -> bool:
@@ -87,8 +95,9 @@ def lends_urgency(overview: Overview, key: RunKey) -> bool:
 
 def progress(overview: Overview, work: Work) -> Schedule:
     """What has begun and finished. A task that cannot start until someone acts is never released."""
-    state = Schedule(overview.now, releases := [overview.now] * work.size, [inf] * work.size, [inf] * work.size)
-    unusable = [task for run in work.runs for task in _read_run(overview, run, state, releases)]
+    releases, slotless = [overview.now] * work.size, list[int]()
+    state = Schedule(overview.now, releases, [inf] * work.size, [inf] * work.size, slotless)
+    unusable = [task for run in work.runs for task in _read_run(overview, run, state, releases, slotless)]
     stale = [place for task in overview.checkpoint.stale if (place := work.place(task)) is not None]
     for task in (*unusable, *(place for place in stale if place < work.size)):
         for reader in work.readers[task]:
@@ -100,12 +109,14 @@ def progress(overview: Overview, work: Work) -> Schedule:
     return state
 
 
-def _read_run(overview: Overview, played: WorkRun, state: Schedule, releases: list[float]) -> list[int]:
+def _read_run(
+    overview: Overview, played: WorkRun, state: Schedule, releases: list[float], slotless: list[int]
+) -> list[int]:
     """Fills in one run, and returns its skipped tasks: they are over, but their readers cannot start."""
     snapshot, dag, now = overview.snapshot, played.dag, overview.now
     run, standing = snapshot.run(*played.key), snapshot.dags[dag.id]
     halted = standing.paused or standing.missing or not (run.is_active if run else will_run(overview, played.key))
-    releases[played.span] = [inf if halted else dag.due(played.period)] * len(played.tasks)
+    releases[played.span] = [inf if halted else may_start(overview, played.key)] * len(played.tasks)
     if run is None:
         return []
     attempts = dict.fromkeys(played.places, SETTLED) if run.settled and run.attempts is None else snapshot.attempts(run)
@@ -121,6 +132,8 @@ def _read_run(overview: Overview, played: WorkRun, state: Schedule, releases: li
                 skipped.append(task)
         elif attempt.is_live:
             state.began[task] = min(attempt.started or now, now)
+            if attempt.state in _SLOTLESS:
+                slotless.append(task)
         elif attempt.pool == UNASKED_POOL or (
             attempt.state == "upstream_failed" and Task(dag.id, step, played.period) in overview.failed
         ):
@@ -130,12 +143,14 @@ def _read_run(overview: Overview, played: WorkRun, state: Schedule, releases: li
 
 def _ready(overview: Overview, needed: Task, work: Work, reader: int) -> float:
     """When a reader can have an input that is not played, or that is over and no good."""
+    key = needed.dag, needed.period
+    run, attempt = overview.snapshot.run(*key), overview.snapshot.attempt(needed)
+    # A hand-written DAG knows nothing of staleness, and goes on past a branch that was not taken.
+    if not work.runs[work.run_of[reader]].dag.managed and attempt and attempt.state in ("success", "skipped"):
+        return overview.now
     if needed in overview.checkpoint.stale:
         return inf if work.steps[reader].on_stale == "wait" else overview.now
-    key = needed.dag, needed.period
-    run = overview.snapshot.run(*key)
-    attempt = overview.snapshot.attempt(needed)
     coming = (
         run.is_active and attempt and attempt.state not in ("failed", "skipped") if run else will_run(overview, key)
     )
-    return overview.graph.dags[needed.dag].due(needed.period) if coming else inf
+    return may_start(overview, key) if coming else inf

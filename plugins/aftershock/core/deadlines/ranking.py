@@ -25,7 +25,12 @@ def ranks(
     finished: Sequence[float] = (),
 ) -> list[float]:
     """Every task's rank. Runs are live unless `bands` or `put_last` says otherwise."""
-    return list(map(sub, banded_finishes(work, bands or {}, put_last, finished), work.durations))
+    ranked = list(map(sub, banded_finishes(work, bands or {}, put_last, finished), work.durations))
+    for run in work.runs:
+        if not run.dag.managed:
+            # Urgency passes through a hand-written DAG, but its own tasks keep Airflow's weights.
+            ranked[run.span] = [Band.UNHURRIED * APART] * len(run.tasks)
+    return ranked
 
 
 def banded_finishes(

@@ -151,7 +151,7 @@ class _Choice:
         self, tried: Outlook, live: list[int], deadline: float, late: list[RunKey]
     ) -> tuple[dict[RunKey, float], float]:
         """In the tightest pool of the late runs: each run's work before the deadline, and the work that overran it."""
-        work, (_, releases, began, finished) = self.work, tried.schedule
+        work, (_, releases, began, finished, _) = self.work, tried.schedule
         runs = [work.by_key[key] for key in late]
         since = min(releases[task] for run in runs for task in run.tasks)
         limit = deadline - max(self.margins[key] for key in late)

@@ -21,6 +21,8 @@ class Schedule(NamedTuple):
     releases: Sequence[float]
     began: list[float]
     finished: list[float]
+    #: Tasks that have begun and hold no slot: deferred ones, and sensors between two pokes.
+    slotless: Sequence[int] = ()
 
     @classmethod
     def unstarted(cls, releases: Sequence[float]) -> "Schedule":
@@ -49,6 +51,8 @@ def play(
     now, releases, began, finished = start.now, start.releases, start.began.copy(), start.finished.copy()
     readers, run_of, overhead = work.readers, work.run_of, capacity.overhead
     lane_of, lanes = _lanes(work, capacity)
+    for task in start.slotless:
+        lane_of[task] = -1
     free = capacity.slots
     room: dict[str | None, float] = {None: inf} | dict(capacity.pools)
     run_room = [capacity.per_run.get(run.dag.id, inf) for run in work.runs]
@@ -123,7 +127,7 @@ def play(
         if not events:
             break
         now = events[0][0]
-    return Schedule(now, releases, began, finished)
+    return Schedule(now, releases, began, finished, start.slotless)
 
 
 def _lanes(work: Work, capacity: Capacity) -> tuple[list[int], list[tuple[str | None, int]]]:

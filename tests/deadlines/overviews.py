@@ -1,0 +1,42 @@
+"""Overviews of runs in given states, with no database."""
+
+from math import inf
+
+from aftershock.core.checkpoint import Checkpoint
+from aftershock.core.deadlines.estimates import Capacity, Estimates
+from aftershock.core.deadlines.live import progress, runs_in_play
+from aftershock.core.deadlines.save_most import outlook
+from aftershock.core.deadlines.work import Work
+from aftershock.core.graph import Graph
+from aftershock.core.overview import Overview
+from aftershock.core.period_names import periods_named
+from aftershock.core.snapshot import Attempt, DagState, Run, Snapshot
+from tests.builders import graph
+from tests.deadlines.helpers import at
+
+DONE = Attempt("success", at("00:00"), at("00:10"))
+
+
+def seen(texts, runs, now, **dag_states):
+    """`runs` maps `dag@period` to the keys of its Run, and to its attempts by step. Other steps have not run."""
+    declared = texts if isinstance(texts, Graph) else graph(*texts)
+    snapshot = Snapshot(declared, None, {dag: dag_states.get(dag, DagState()) for dag in declared.dags})
+    made = {dag: [] for dag in declared.dags}
+    for number, (name, given) in enumerate(runs.items()):
+        dag_id, period = name.split("@")
+        dag = declared.dags[dag_id]
+        attempts = {step: given.get(step, Attempt(None)) for step in dag.layout.order}
+        start = dag.calendar.start(periods_named(period, dag.calendar)[0])
+        run = Run(number, dag_id, name, given.get("state", "running"), start, attempts=attempts)
+        run.backfill, run.queued = given.get("backfill"), given.get("queued")
+        run.unfinished = tuple((each.state, 1) for each in attempts.values() if each.state != "success")
+        made[dag_id].append(run)
+    for dag in declared.dags.values():
+        snapshot.place(dag, made[dag.id])
+    return Overview(Checkpoint(snapshot), at(now))
+
+
+def finishes(overview, slots=inf):
+    work = Work(overview.graph, runs_in_play(overview), Estimates())
+    ahead = outlook(work, Capacity(slots), progress(overview, work))
+    return {overview.graph.name(work.task(task)): ended for task, ended in enumerate(ahead.schedule.finished)}
