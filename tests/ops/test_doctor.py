@@ -1,0 +1,113 @@
+"""`aftershock doctor` on a database that has been given one fault of each kind."""
+
+import pytest
+
+from tests.stack import Project
+
+pytestmark = pytest.mark.live
+
+SOUND = "pipeline: sound\nperiod: day\nstart: 2026-01\ncatchup: false\ntasks: {a: {bash: 'true'}}\n"
+FAULTY = {
+    "dags/reader.yaml": """
+        pipeline: reader
+        period: day
+        catchup: false
+        start: 2026-01
+        dag: {dagrun_timeout: 1h, max_consecutive_failed_dag_runs: 3}
+        tasks:
+          gap: {bash: 'true', needs: [{task: sound.a, offset: -5}]}
+          held: {bash: 'true', needs: [asleep.a], pool: absent}
+          lost: {bash: 'true', needs: [hourly.gone]}
+    """,
+    "dags/asleep.yaml": "start: 2020-01\ndag: {is_paused_upon_creation: true}\nevents: {redis: nope}\njobs: {a: }",
+    "dags/broken.py": "import airflow  # dag\nraise ValueError('no good')",
+    "dags/by_hand.py": """
+        from datetime import datetime, timedelta
+        from airflow.providers.standard.operators.empty import EmptyOperator
+        from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+        from airflow.sdk import DAG, Asset
+
+        with DAG("hourly", schedule="@hourly", start_date=datetime(2026, 1, 1)):
+            EmptyOperator(task_id="load")
+        with DAG("daily", schedule="@daily", start_date=datetime(2026, 1, 1)):
+            for name, minutes in (("good", 60), ("off", 90)):
+                ExternalTaskSensor(
+                    task_id=name, external_dag_id="hourly", external_task_id="load",
+                    execution_delta=timedelta(minutes=minutes),
+                )
+        with DAG("on_asset", schedule=[Asset("orders")]):
+            EmptyOperator(task_id="read")
+    """,
+}
+SET_UP = """
+from aftershock.metadb import database, heartbeat, pools
+from aftershock.metadb.sessions import writing
+
+database.is_set_up() or database.migrate()
+database.parse_dags()
+with writing() as session:
+    pools.ensure_waiting_pools(session)
+    heartbeat.beat(session, None)
+"""
+
+
+def load(project):
+    done = project.command("-c", SET_UP, program="python")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def project(tmp_path):
+    settings = {"DAGS_FOLDER": str(tmp_path / "dags"), "LOAD_EXAMPLES": "False", "DAGS_ARE_PAUSED_AT_CREATION": "False"}
+    return Project(tmp_path, {f"AIRFLOW__CORE__{name}": value for name, value in settings.items()})
+
+
+def test_each_fault_is_named_with_its_remedy(project):
+    project.write({"dags/sound.yaml": SOUND})
+    load(project)
+    alive = "insert into job (job_type, state, latest_heartbeat) values (?, 'running', '2999-01-01 00:00:00')"
+    for job in ("SchedulerJob", "DagProcessorJob", "AftershockReconcilerJob"):
+        project.sql(alive, job)
+    healthy = project.command("doctor", "--strict")
+    assert healthy.returncode == 0 and healthy.stdout.endswith("0 errors, 0 warnings.\n"), healthy.stdout
+
+    project.write(FAULTY)
+    load(project)
+    project.write({"dags/newer.yaml": "jobs: {a: }"})
+    project.sql("update slot_pool set slots = 4 where pool = 'aftershock_waiting'")
+    project.sql("update job set latest_heartbeat = datetime('now', '-2 hours') where job_type like 'Aftershock%'")
+    project.sql("update dag set last_parse_duration = 25 where dag_id in ('sound', 'reader', 'asleep')")
+    report = project.cli("doctor", codes=(1,))
+    found = [
+        (level, each["check"], f"{each['message']} {each['remedy']}")
+        for level in ("errors", "warnings")
+        for each in report[level]
+    ]
+    expected = [
+        ("errors", "heartbeat", "reconciler has had no heartbeat for 2h"),
+        ("errors", "pools", "airflow pools set aftershock_waiting 0"),
+        ("errors", "pools", "The pool absent does not exist"),
+        ("errors", "imports", "broken.py: ValueError: no good"),
+        ("errors", "upstreams", "declares hourly.gone"),
+        ("errors", "upstreams", "airflow dags unpause asleep"),
+        ("errors", "runs", "Nothing will create the run: sound.a@"),
+        ("errors", "sensors", "daily.off can never be met"),
+        ("warnings", "pools", "aftershock_external does not exist"),
+        ("warnings", "files", "has not loaded newer"),
+        ("warnings", "edges", "on_asset"),
+        ("warnings", "limits", "max_consecutive_failed_dag_runs"),
+        ("warnings", "limits", "raise [core] dagbag_import_timeout"),
+        ("warnings", "limits", "Catch-up owes many runs to asleep"),
+        ("warnings", "limits", "dagrun_timeout"),
+        ("warnings", "events", "airflow connections add nope"),
+    ]
+    assert [each[:2] for each in found] == [each[:2] for each in expected], found
+    for (*_, text), (*_, words) in zip(found, expected, strict=True):
+        assert words in text
+    assert report["passed"] == ["airflow", "alerts"]
+
+
+def test_no_airflow_is_a_finding_too(project):
+    project.env["AIRFLOW_HOME"] = str(project.root / "nowhere")
+    [finding] = project.cli("doctor", codes=(1,))["errors"]
+    assert "no Airflow at" in finding["message"] and "aftershock run" in finding["remedy"]
