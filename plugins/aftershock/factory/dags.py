@@ -12,14 +12,17 @@ from aftershock.core.declaration import encode
 from aftershock.core.errors import AftershockError
 from aftershock.core.graph import Graph
 from aftershock.core.model import ARRIVAL_SUFFIX, Dag
+from aftershock.factory.alerts import attach_alerts
 from aftershock.factory.arguments import converted, operator_arguments, own_arguments
 from aftershock.factory.binding import Binding
+from aftershock.factory.cloning import Cloner, connect
 from aftershock.factory.external import ExternalOperator, publishing_arguments
 from aftershock.factory.operators import BashStep, PythonStep, filling
 from aftershock.factory.sensors import FOR_EVER, ArrivalSensor, NeedsSensor
 from aftershock.factory.timetable import PeriodTimetable
 from aftershock.spec.definition import Definition
 from aftershock.spec.problems import PlacedError
+from aftershock.spec.schema import StepSpec
 
 _KEEP_DEADLINE_WEIGHT = "aftershock.metadb.weight_rule.KeepDeadlineWeight"
 
@@ -31,20 +34,22 @@ def build_dag(definition: Definition, load_graph: Callable[[], Graph]) -> DAG:
         dag = _empty_dag(definition)
     except Exception as error:
         raise PlacedError(definition.origin.place(("dag",)), f"Airflow refuses this DAG: {error}") from error
+    cloner = Cloner(dag)
     operators: dict[str, BaseOperator] = {}
     for step in layout.order:
         binding = Binding(definition, step, load_graph)
         try:
-            chain = [*(_sensor(dag, binding, task_id) for task_id in layout.sensors(step)), _step(dag, binding)]
+            chain = [*(_sensor(cloner, binding, task_id) for task_id in layout.sensors(step)), _step(cloner, binding)]
         except Exception as error:
             raise PlacedError(definition.bodies[step].place, f"The step '{step}' cannot be built: {error}") from error
         before = [operators[name] for name in layout.upstream[step]]
         for operator in chain:
-            operator.binding = binding  # type: ignore[attr-defined]
-            if before:
-                operator.set_upstream(before)
+            vars(operator)["binding"] = binding
+            for earlier in before:
+                connect(earlier, operator)
             before = [*before, operator]
         operators[step] = chain[-1]
+    attach_alerts(dag, definition.dag.alerts)
     return dag
 
 
@@ -71,22 +76,28 @@ def _empty_dag(definition: Definition) -> DAG:
     )
 
 
-def _step(dag: DAG, binding: Binding) -> BaseOperator:
+def _step(cloner: Cloner, binding: Binding) -> BaseOperator:
     body = binding.definition.bodies[binding.step]
     spec = body.spec
-    common = {"dag": dag, "task_id": binding.step, **operator_arguments(spec)}
+    own: dict[str, Any] = {"task_id": binding.step}
+    shared = operator_arguments(spec) | publishing_arguments(binding.definition, binding.step)
+    if "doc_md" in shared:
+        own["doc_md"] = shared.pop("doc_md")
     if body.kind == "external":
-        return ExternalOperator(**common)
-    common |= publishing_arguments(binding.definition, binding.step)
+        return cloner.make(ExternalOperator, own, shared)
     if body.kind == "python":
-        return PythonStep(function=spec.python or "", arguments=spec.args, **common)
+        return cloner.make(PythonStep, own | {"function": spec.python or "", "arguments": spec.args}, shared)
     if body.kind == "bash":
-        return BashStep(**{"bash_command": body.text, **common, **spec.args})
+        return cloner.make(BashStep, own | {"bash_command": body.text}, shared | spec.args)
     if body.kind == "sql":
         from aftershock.factory.sql_operator import SqlStep
 
-        sql = {"sql": body.text, "conn_id": spec.connection, "split_statements": True, "do_xcom_push": False}
-        return SqlStep(**{**sql, **common, **spec.args})
+        defaults = {"conn_id": spec.connection, "split_statements": True, "do_xcom_push": False}
+        return cloner.make(SqlStep, own | {"sql": body.text}, defaults | shared | spec.args)
+    return _custom(spec, {"dag": cloner.dag, **own, **shared})
+
+
+def _custom(spec: StepSpec, common: dict[str, Any]) -> BaseOperator:
     kind = resolve_name(spec.operator or "")
     if not (isinstance(kind, type) and issubclass(kind, BaseOperator)):
         raise AftershockError(f"{spec.operator} is not an operator class. For a function, use `python:`.")
@@ -100,13 +111,13 @@ def _step(dag: DAG, binding: Binding) -> BaseOperator:
     return operator
 
 
-def _sensor(dag: DAG, binding: Binding, task_id: str) -> BaseOperator:
+def _sensor(cloner: Cloner, binding: Binding, task_id: str) -> BaseOperator:
     spec = binding.definition.bodies[binding.step].spec
     if not (spec.wait_for and task_id.endswith(ARRIVAL_SUFFIX)):
-        return NeedsSensor(dag=dag, task_id=task_id)
+        return cloner.make(NeedsSensor, {"task_id": task_id}, {})
     placement = {name: value for name in ("queue", "executor", "run_as_user") if (value := getattr(spec, name))}
     return ArrivalSensor(
-        dag=dag,
+        dag=cloner.dag,
         task_id=task_id,
         mode="reschedule",
         poke_interval=spec.wait_for.every,

@@ -1,7 +1,9 @@
 """What the files in the dags folder call."""
 
+import gc
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -13,6 +15,7 @@ from aftershock.core.errors import AftershockError
 from aftershock.core.graph import Graph
 from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
 from aftershock.factory.dags import build_dag
+from aftershock.factory.vetting import Vetting
 from aftershock.spec.definition import Definition
 from aftershock.spec.loaders import loaders_beside, project_root
 from aftershock.spec.problems import PlacedError, Problems
@@ -48,8 +51,9 @@ def report_errors(loader: str, path: str | Path | None = None) -> None:
     folder = Path(path or Path(loader).parent)
     make_importable(folder)
     project = load_project(folder)
-    one_of_each = [next(iter(group.values())).id for group in project.graph.groups]
-    build_sound(project, one_of_each, lambda: project.graph)
+    sound = (project.definitions[dag_id] for dag_id in project.graph.dags)
+    one_of_each = {(id(each.bodies), repr(each.dag_arguments)): each.dag.id for each in sound}
+    build_sound(project, one_of_each.values(), lambda: project.graph)
     raise_errors(project.problems)
 
 
@@ -59,14 +63,17 @@ def raise_errors(problems: Problems) -> None:
 
 
 def build_sound(project: Project, dag_ids: Iterable[str], load_graph: Callable[[], Graph]) -> dict[str, DAG]:
-    """Build what can be built, and add the rest to the project's problems."""
+    """Build what can be built, and add the rest to the project's problems. A starting task gets only its own DAG."""
     dags = {}
-    for dag_id in dag_ids:
-        definition = project.definitions[dag_id]
-        try:
-            dags[dag_id] = build_dag(definition, load_graph)
-        except PlacedError as error:
-            project.problems.error(error.place, str(error), definition.dag.pipeline)
+    only, vetting = get_parsing_context().dag_id, Vetting()
+    with _no_collection():
+        for definition in (project.definitions[dag_id] for dag_id in dag_ids if only in (None, dag_id)):
+            try:
+                dag = build_dag(definition, load_graph)
+                vetting.check(dag, definition)
+                dags[dag.dag_id] = dag
+            except PlacedError as error:
+                project.problems.error(error.place, str(error), definition.dag.pipeline)
     return dags
 
 
@@ -82,6 +89,18 @@ def make_importable(folder: Path) -> None:
     for each in (project_root(folder), folder if folder.is_dir() else folder.parent):
         if str(each) not in sys.path:
             sys.path.append(str(each))
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Loading makes many objects and no garbage, and Python's collector would go over them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _whole_graph(project: Project) -> Graph:
