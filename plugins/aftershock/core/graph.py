@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from aftershock.core.errors import AftershockError
 from aftershock.core.model import Dag, Layout, Step, Task
 from aftershock.core.needs import Link, Need, link
+from aftershock.core.spans import Spans, clipped, difference, periods_in, shifted_back, size_of, spans_of, union
 
 #: Far above real use: a year of the largest known estate's failures fits many times over.
 MAX_TASKS = 5_000_000
@@ -45,19 +46,20 @@ class Node:
 
 
 class TaskSet:
-    """Tasks, kept as a set of periods for each step."""
+    """Tasks, kept as spans of periods for each step."""
 
-    def __init__(self, periods: dict[Node, set[int]]) -> None:
+    def __init__(self, periods: dict[Node, Spans]) -> None:
         self.periods = periods
 
     def __len__(self) -> int:
-        return sum(map(len, self.periods.values()))
+        return sum(map(size_of, self.periods.values()))
 
     def __iter__(self) -> Iterator[Task]:
         for node, periods in self.periods.items():
             dag, step = node.dag.id, node.step.name
-            for period in periods:
-                yield Task(dag, step, period)
+            for start, stop in periods:
+                for period in range(start, stop):
+                    yield Task(dag, step, period)
 
 
 class Graph:
@@ -206,37 +208,37 @@ class Graph:
         Bounded by "end", a pipeline with an `end` is followed to it instead. `passable` picks the periods
         of a step that the walk may enter.
         """
-        sources: dict[Node, set[int]] = {}
+        named: dict[Node, list[int]] = {}
         for task in tasks:
-            sources.setdefault(self.node(task.dag, task.step), set()).add(task.period)
+            named.setdefault(self.node(task.dag, task.step), []).append(task.period)
+        sources = {node: spans_of(periods) for node, periods in named.items()}
         # A roll-up starts before its inputs do, so a path may leave the horizon and come back into it.
-        latest = [node.dag.calendar.start(max(periods)) for node, periods in sources.items()]
+        latest = [node.dag.calendar.start(max(periods)) for node, periods in named.items()]
         reach = max([until, *latest, self._last_reading_end if bounded_by == "end" else until]) + self._lookahead
 
         def last_period(dag: Dag, instant: float) -> int:
             return dag.last if bounded_by == "end" and dag.last is not None else dag.calendar.index(instant)
 
         seen = self._walk(sources, lambda dag: last_period(dag, reach), passable)
+        for node in sources.keys() & seen.keys():
+            seen[node] = difference(seen[node], sources[node])
         lasts = {dag: last_period(dag, until) for dag in {node.dag for node in seen}}
         found = {}
         for node, periods in seen.items():
-            if node in sources:
-                periods = periods - sources[node]
-            if periods and max(periods) > (last := lasts[node.dag]):
-                periods = {period for period in periods if period <= last}
+            if periods and periods[-1][1] > lasts[node.dag] + 1:
+                periods = clipped(periods, -_OPEN, lasts[node.dag])
             if periods and not node.step.skipped:
                 found[node] = periods
         return TaskSet(found)
 
     def _walk(
         self,
-        sources: dict[Node, set[int]],
+        sources: dict[Node, Spans],
         last_period: Callable[[Dag], int],
         passable: Callable[[Node, set[int]], set[int]] | None,
-    ) -> dict[Node, set[int]]:
+    ) -> dict[Node, Spans]:
         """Steps are taken in dependency order, with all of their periods at once, so most are visited once."""
-        seen: dict[Node, set[int]] = {}
-        # Sets are shared between nodes until one has to grow.
+        seen: dict[Node, Spans] = {}
         pending = dict(sources)
         queue = sorted((node.rank, id(node), node) for node in sources)
         lasts: dict[Dag, int] = {}
@@ -245,17 +247,14 @@ class Graph:
             node = heappop(queue)[2]
             periods = pending.pop(node)
             known = seen.get(node)
-            if known is not None:
-                periods = periods - known
-            if passable and periods:
-                periods = passable(node, periods)
+            if known:
+                periods = difference(periods, known)
+            if periods and passable:
+                periods = spans_of(passable(node, set(periods_in(periods))))
             if not periods:
                 continue
-            if known is None:
-                seen[node] = set(periods)
-            else:
-                known |= periods
-            size += len(periods)
+            seen[node] = union(known, periods) if known else periods
+            size += size_of(periods)
             if size > MAX_TASKS:
                 raise AftershockError(f"That reaches more than {MAX_TASKS:,} tasks. Narrow it with an earlier --until.")
             for reader, rule in node.readers or self.reader_links(node):
@@ -263,18 +262,18 @@ class Graph:
                 if not (rule.is_same_period and reader.dag is node.dag and reader.first <= node.first):
                     if reader.dag not in lasts:
                         lasts[reader.dag] = min(reader.last, last_period(reader.dag))
-                    first, last = reader.first, lasts[reader.dag]
-                    reached = rule.readers_of_all(periods)
-                    if reached and (min(reached) < first or max(reached) > last):
-                        reached = {period for period in reached if first <= period <= last}
-                    if not reached:
+                    if rule.shifts is None:
+                        reached = spans_of(rule.readers_of_all(periods_in(periods)))
+                    else:
+                        reached = shifted_back(periods, rule.shifts)
+                    if not (reached := clipped(reached, reader.first, lasts[reader.dag])):
                         continue
                 waiting = pending.get(reader)
                 if waiting is None:
                     pending[reader] = reached
                     heappush(queue, (reader.rank, id(reader), reader))
-                elif waiting is not reached:
-                    pending[reader] = waiting | reached
+                elif waiting != reached:
+                    pending[reader] = union(waiting, reached)
         return seen
 
     def paths(self, sources: Iterable[Task], within: Iterable[Task]) -> dict[Task, Task]:
