@@ -2,6 +2,9 @@
 
 from collections.abc import Collection
 
+from airflow.models.dag import DagModel
+from sqlalchemy import update
+
 from aftershock.core.clear_plan import abandoned
 from aftershock.core.model import Task
 from aftershock.core.overview import Overview
@@ -49,6 +52,11 @@ def ask_for(mirror: Mirror, asked: Collection[Task], exclusively: bool) -> None:
         for wanted, keys in changes.items():
             set_asked(session, keys, wanted)
         mirror.forget()
+
+
+def unpause(dag_ids: Collection[str]) -> None:
+    with writing() as session:
+        session.execute(update(DagModel).where(DagModel.dag_id.in_(dag_ids)).values(is_paused=False))
 
 
 def requeue_interrupted(mirror: Mirror) -> None:

@@ -19,6 +19,7 @@ def run(args: Namespace) -> int:
             output.print_json(document)
         else:
             from aftershock.cli import grid
+            from aftershock.cli.job_hints import awaited_job_lines
 
             periods = {name: overview.periods(name) for name in graph.dags if chosen is None or name in chosen}
             output.console.print(grid.grids(overview, periods, output.console.width))
@@ -27,6 +28,7 @@ def run(args: Namespace) -> int:
             refused = [(f"{each['dag']} {each['run_id']}", each["reason"]) for each in document["refused_runs"]]
             output.say(
                 *trouble_lines(document),
+                *awaited_job_lines(overview),
                 *(["", "Runs that count for no period:", *output.listing(refused, 5)] if refused else []),
             )
     return int(bool(document["failed"]))

@@ -13,6 +13,7 @@ from rich.console import Group
 from rich.live import Live
 
 from aftershock.cli import grid, output
+from aftershock.cli.job_hints import awaited_job_lines
 from aftershock.cli.local.components import ComponentDied, Components
 from aftershock.cli.local.home import Home
 from aftershock.cli.local.task_logs import failure_of
@@ -23,7 +24,7 @@ from aftershock.core.errors import AftershockError
 from aftershock.core.model import Task
 from aftershock.core.overview import Overview
 from aftershock.metadb import database, heartbeat
-from aftershock.metadb.asking import ask_for, requeue_interrupted
+from aftershock.metadb.asking import ask_for, requeue_interrupted, unpause
 from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.sessions import reading, writing
 from aftershock.service.answers import task_json
@@ -47,6 +48,8 @@ class Session:
         self._tasks = tasks
         self._asked: set[Task] | None = None
         self._began = time.time()
+        self._running: list[Task] = []
+        self._quiet_since, self._told = time.monotonic(), False
 
     def has_foreign_scheduler(self) -> bool:
         """Whether this is the home of an Airflow that was set up and started by other means."""
@@ -85,6 +88,7 @@ class Session:
                 self._check(components)
                 with self.mirror.view() as overview:
                     show(overview)
+                    self._name_awaited_jobs(overview)
                     still_since = None if can_go_on(overview, asked) else still_since or time.monotonic()
                     is_open = any(run.is_active for run in overview.unsettled_runs)
                     if still_since and (not is_open or time.monotonic() - still_since > _SETTLE):
@@ -110,7 +114,28 @@ class Session:
                     why = "\n".join(import_errors.values()) or "Wait for it to parse the files, and try again."
                     raise NotLoaded(f"Airflow has not loaded {name} as the files now have it.\n{why}")
             self._asked = with_unmet_needs(overview, self._tasks)
+            # Naming a pipeline that was only created paused is asking for it. Any other pause is somebody's decision.
+            untouched = {
+                name
+                for name in {task.dag for task in self._tasks}
+                if self.project.definitions[name].dag_arguments.get("is_paused_upon_creation")
+                and not overview.snapshot.runs[name]
+            }
+        if untouched:
+            unpause(untouched)
         ask_for(self.mirror, self._asked, exclusively)
+
+    def _name_awaited_jobs(self, overview: Overview) -> None:
+        """Once, when nothing has happened for a while."""
+        running = overview.unfinished.running
+        if running != self._running:
+            self._running, self._quiet_since = running, time.monotonic()
+        elif not self._told and time.monotonic() - self._quiet_since > _SETTLE:
+            about = {name: each.dag_arguments.get("description", "") for name, each in self.project.definitions.items()}
+            self._quiet_since = time.monotonic()
+            if lines := awaited_job_lines(overview, about):
+                output.note(*lines)
+                self._told = True
 
     def _check(self, components: Components | None) -> None:
         if components:
