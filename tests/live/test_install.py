@@ -34,7 +34,7 @@ def test_init_and_run_from_an_installed_package(tmp_path, source):
         git = ["git", "-C", checkout, "-c", "user.name=test", "-c", "user.email=test@localhost"]
         for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Everything"]):
             call(*git, *words)
-        requirement = f"airflow-aftershock[example] @ git+{checkout.as_uri()}"
+        requirement = f"airflow-aftershock[example] @ git+file://localhost{checkout}"
     venv.create(environment, symlinks=True)
     (next(environment.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     env = {name: value for name, value in Project(tmp_path / "unused").env.items() if name != "PYTHONPATH"}

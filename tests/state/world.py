@@ -86,7 +86,7 @@ class World:
         runs = list(self.runs())
         for dag in self.graph.dags.values():
             snapshot.place(dag, [run for run in runs if run.dag == dag.id])
-        checkpoint = Checkpoint(snapshot)
+        checkpoint = Checkpoint(snapshot, sealed_from=2)
         self.seals |= {run.id: seal for run, seal in checkpoint.new_seals.items()}
         return Overview(checkpoint, NOW)
 

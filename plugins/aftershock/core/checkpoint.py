@@ -17,6 +17,8 @@ from aftershock.core.snapshot import Attempt, Run, Snapshot
 
 #: Dates come from the clocks of different hosts. Closer than this, the order of the audit log decides.
 CLOCK_SKEW = 300
+#: Below this many steps, a run costs the scheduler and a reader too little to be worth any bookkeeping.
+BIG_RUN = 50
 _BATCH = 400_000
 
 
@@ -39,8 +41,9 @@ class _Read(NamedTuple):
 
 
 class Checkpoint:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, sealed_from: int = BIG_RUN) -> None:
         self.snapshot = snapshot
+        self._sealed_from = sealed_from
         self.graph = snapshot.graph
         self.run_graph = RunGraph(self.graph)
         self.stale: dict[Task, Staleness] = {}
@@ -48,7 +51,7 @@ class Checkpoint:
         self.new_seals: dict[Run, str] = {}
         self._direct: dict[RunKey, dict[Task, Staleness]] = {}
         self._successes: dict[RunKey, int] = {}
-        self.update((dag, period) for dag, runs in snapshot.runs.items() for period in runs)
+        self._review([(dag, period) for dag, runs in snapshot.runs.items() for period in runs])
 
     @property
     def done(self) -> int:
@@ -71,7 +74,14 @@ class Checkpoint:
         if not dirty:
             return dirty
         dirty.update([reader for key in dirty for reader in self.run_graph.readers(*key)])
-        doubtful = [run for key in dirty if (run := self._settle(key))]
+        before = self.stale
+        self._review(dirty)
+        for key in {(task.dag, task.period) for task in before.keys() ^ self.stale.keys()}:
+            dirty.update([key, *self.run_graph.readers(*key)])
+        return dirty
+
+    def _review(self, keys: Iterable[RunKey]) -> None:
+        doubtful = [run for key in keys if (run := self._settle(key))]
         # In batches, oldest first, so that a first look at years of runs never holds all of their rows.
         doubtful.sort(key=lambda run: run.logical_date or 0)
         batch, size = [], 0
@@ -81,10 +91,7 @@ class Checkpoint:
             if size > _BATCH or run is doubtful[-1]:
                 self._examine(batch)
                 batch, size = [], 0
-        before, self.stale = self.stale, self._spread()
-        for key in {(task.dag, task.period) for task in before.keys() ^ self.stale.keys()}:
-            dirty.update([key, *self.run_graph.readers(*key)])
-        return dirty
+        self.stale = self._spread()
 
     def _settle(self, key: RunKey) -> Run | None:
         """Forget what was known of a run. Returns it if its rows have to be looked at."""
@@ -98,9 +105,10 @@ class Checkpoint:
         else:
             # Nothing stores seals for these. A run that nobody has touched, on inputs that nobody has, is fresh.
             inputs = filter(None, (self.snapshot.run(*other) for other in self.run_graph.inputs(*key)))
-            run.settled = all(
+            run.settled = not run.unfinished and all(
                 each.state == "success"
-                and not (each.clears or each.unfinished)
+                and not each.clears
+                and all(state == "skipped" for state, _ in each.unfinished)
                 and (each.queued or 0) <= (run.ended or 0)
                 for each in (run, *inputs)
             )
@@ -114,8 +122,9 @@ class Checkpoint:
         self._judge(reads)
         for run in runs:
             if run.state == "success" and self._is_complete(run):
-                run.seal = self.new_seals[run] = self._stamp(run)
                 run.settled = True
+                if (dag := self.graph.dags[run.dag]).managed and len(dag.layout.order) >= self._sealed_from:
+                    run.seal = self.new_seals[run] = self._stamp(run)
         for run in {*runs, *(read.input_run for read in reads)}:
             if run.settled:
                 run.attempts = None
@@ -150,10 +159,12 @@ class Checkpoint:
                     if (before := attempts.get(name)) and not _came_first(before, began):
                         yield _Read(run, step, run, name)
                 continue
-            for needed in self.graph.needs(Task(run.dag, step, run.period)):
-                other = self.snapshot.run(needed.dag, needed.period)
-                if other and not (other.settled and other.ended and other.ended + CLOCK_SKEW <= began):
-                    yield _Read(run, step, other, needed.step)
+            for each in self.graph.inputs(Task(run.dag, step, run.period)):
+                if each.dag is None or each.need.order_only:
+                    continue
+                for other in filter(None, map(self.snapshot.runs[each.dag.id].get, each.periods)):
+                    if other.state != "success" or other.unfinished or (other.ended or inf) + CLOCK_SKEW > began:
+                        yield _Read(run, step, other, each.step)
         self._successes[run.dag, run.period] = successes
 
     def _judge(self, reads: list[_Read]) -> None:

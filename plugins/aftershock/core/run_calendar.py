@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from aftershock.core.calendars import Calendar, calendar
@@ -37,8 +38,7 @@ class RunCalendar(Calendar):
         return self.grid.name(period)
 
     def exactly(self, instant: float) -> int:
-        period = self.grid.index(instant)
-        return period if self.grid.start(period) == instant else _OFF_GRID + int(instant)
+        return _exactly(self.grid, instant)
 
     def expects(self, period: int) -> bool:
         """Whether the period has a run, or the schedule gives it one."""
@@ -56,6 +56,12 @@ class RunCalendar(Calendar):
     def link_to(self, rule: Rule, theirs: Calendar) -> Link:
         kind = DatedLink if isinstance(rule, Dated) else PreviousRunLink if isinstance(rule, PreviousRun) else RunLink
         return kind(rule, self, theirs)
+
+
+@lru_cache(maxsize=1 << 18)
+def _exactly(grid: Calendar, instant: float) -> int:
+    period = grid.index(instant)
+    return period if grid.start(period) == instant else _OFF_GRID + int(instant)
 
 
 def is_off_grid(period: int) -> bool:

@@ -71,8 +71,10 @@ class Run:
     unfinished: tuple[tuple[str | None, int], ...] = ()
     #: The same in finer groups, which change when one is retried, held or let go.
     tallies: tuple[Group, ...] = ()
-    #: Set by `Snapshot.place`.
+    #: Set by `Snapshot.place`: its period, or why it can have none. Of two runs for one, the lower claim wins.
     period: int = 0
+    stray: str | None = None
+    claim: tuple[bool, bool, int] | None = None
     #: The stamp under which the run was last found complete and fresh, and whether that still holds.
     seal: str | None = None
     settled: bool = False
@@ -131,10 +133,8 @@ class Snapshot:
         placed: dict[int, Run] = {}
         strays: dict[Run, str] = {}
         on = dag.calendar
-        for run in sorted(runs, key=lambda run: (run.is_new, not _is_on_grid(dag, run), run.id)):
-            if (reason := stray_reason(dag, run)) is None:
-                moment = run.logical_date or run.run_after
-                run.period = on.exactly(moment) if isinstance(on, RunCalendar) else on.index(moment)
+        for run in sorted(runs, key=lambda run: run.claim or _locate(dag, run)):
+            if (reason := run.stray) is None:
                 if (other := placed.setdefault(run.period, run)) is run:
                     continue
                 name = dag.calendar.name(run.period)
@@ -182,13 +182,8 @@ class Snapshot:
             owed.difference_update(range(first + (dag.calendar.start(first) < since), dag.calendar.index(until)))
         return sorted(owed)
 
-    def history_now(self, dag: Dag) -> list[tuple[float, float]]:
-        """The DAG's history with its present finished runs merged in."""
-        spans = [
-            (dag.calendar.start(period), dag.calendar.end(period))
-            for period, run in self.runs[dag.id].items()
-            if not run.is_active
-        ]
+    def history_with(self, dag: Dag, finished: Iterable[int]) -> list[tuple[float, float]]:
+        spans = [(dag.calendar.start(period), dag.calendar.end(period)) for period in finished]
         merged: list[tuple[float, float]] = []
         for since, until in sorted([*spans, *self.history.get(dag.id, ())]):
             if merged and since <= merged[-1][1]:
@@ -229,5 +224,9 @@ def stray_reason(dag: Dag, run: Run) -> str | None:
     return None
 
 
-def _is_on_grid(dag: Dag, run: Run) -> bool:
-    return run.logical_date is not None and run.logical_date == dag.calendar.start(dag.calendar.index(run.logical_date))
+def _locate(dag: Dag, run: Run) -> tuple[bool, bool, int]:
+    on, moment = dag.calendar, run.logical_date or run.run_after
+    run.stray = stray_reason(dag, run)
+    run.period = on.exactly(moment) if isinstance(on, RunCalendar) else on.index(moment)
+    run.claim = run.is_new, run.logical_date != on.start(run.period), run.id
+    return run.claim

@@ -103,7 +103,9 @@ class Mirror:
         for dag in changed_dags:
             before = snapshot.runs[dag]
             snapshot.place(snapshot.graph.dags[dag], self._runs[dag].values())
-            changed.update((dag, period) for period, _ in before.items() ^ snapshot.runs[dag].items())
+            after = snapshot.runs[dag]
+            changed.update((dag, period) for period, run in after.items() if before.get(period) is not run)
+            changed.update((dag, period) for period in before.keys() - after.keys())
         self.dirty |= checkpoint.update(changed)
         if snapshot.dags != self._declarations.states:
             snapshot.dags = self._declarations.states

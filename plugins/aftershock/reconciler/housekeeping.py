@@ -2,13 +2,12 @@
 
 from airflow.configuration import conf
 
+from aftershock.core.checkpoint import BIG_RUN
 from aftershock.core.snapshot import Run
 from aftershock.metadb import marks, moving, runs
 from aftershock.metadb.sessions import writing
 from aftershock.reconciler.tick import Tick
 
-#: Below this many steps, a run costs the scheduler and a reader too little to be worth any bookkeeping.
-BIG_RUN = 50
 #: How long a run stays out of the scheduler's sight if nothing calls it back.
 HIDDEN_FOR = 900
 
@@ -131,16 +130,15 @@ class Records:
 
     def tick(self, tick: Tick) -> None:
         checkpoint, snapshot, dags = tick.overview.checkpoint, tick.overview.snapshot, tick.overview.graph.dags
-        seals = {
-            run: seal
-            for run, seal in checkpoint.new_seals.items()
-            if (dag := dags[run.dag]).managed and len(dag.layout.order) >= BIG_RUN
-        }
-        ended = {
-            key[0] for key in tick.dirty if (run := snapshot.run(*key)) and not run.is_active and dags[key[0]].managed
-        }
+        seals = checkpoint.new_seals
+        ended: dict[str, list[int]] = {}
+        for key in tick.dirty:
+            if (run := snapshot.run(*key)) and not run.is_active and dags[run.dag].managed:
+                ended.setdefault(run.dag, []).append(run.period)
         history = {
-            name: spans for name in ended if (spans := snapshot.history_now(dags[name])) != snapshot.history.get(name)
+            name: spans
+            for name, periods in ended.items()
+            if (spans := snapshot.history_with(dags[name], periods)) != snapshot.history.get(name)
         }
         if seals or history:
             with writing() as session:
