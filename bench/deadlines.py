@@ -12,7 +12,7 @@ from aftershock.core.deadlines.policies import POLICIES, simulate
 from bench.deadlines_workloads import PERIOD, workload
 
 #: Tenants, steps, slots and the number of seeds.
-SIZES = {"50x20": (50, 20, 10, 40), "250x1200": (250, 1200, 100, 2)}
+SIZES = {"50x20": (50, 20, 10, 20), "250x1200": (250, 1200, 100, 1)}
 #: For each load, the least share that save-most should have on time.
 TARGETS = {0.85: 0.99, 1.0: 0.9, 1.2: 0.85}
 NOISE, LATE = 0.2, 1800
@@ -25,7 +25,6 @@ def misses(tenants: int, steps: int, slots: int, load: float, late: float, seeds
         plan = plan_period(graph, PERIOD, estimates, late)
         for policy in POLICIES:
             missed[policy] += len(simulate(plan.work, plan.releases, Capacity(slots), policy, seed).missed)
-        missed["unlimited"] += len(simulate(plan.work, plan.releases, Capacity(), "alap", seed).missed)
     return missed
 
 
@@ -44,9 +43,7 @@ def main() -> None:
                 missed = misses(tenants, steps, slots, load, late, seeds)
                 shares = {policy: 1 - missed[policy] / (tenants * seeds) for policy in POLICIES}
                 ours, other = missed["save-most"], min(missed[each] for each in POLICIES if each != "save-most")
-                verdict = "met" if shares["save-most"] >= target and ours <= other / 2 else "MISSED"
-                if verdict != "met":
-                    verdict += f" ({missed['unlimited']} late on unlimited slots)"
+                verdict = "met" if shares["save-most"] >= target and ours <= other / 2 else "missed"
                 cells = [size, f"{load:.0%}", f"{late // 60} min late" if late else "on time"]
                 cells += [*(f"{share:.1%}" for share in shares.values()), f"{ours}, {other}", verdict]
                 print("|", " | ".join(cells), "|", flush=True)

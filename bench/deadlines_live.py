@@ -1,8 +1,9 @@
 """Tenants and a noisy neighbour on a real scheduler with three slots, beside what the simulator predicts.
 
-python -m bench.deadlines_live
+python -m bench.deadlines_live [--quick]
 """
 
+import argparse
 import tempfile
 import time
 from datetime import UTC, datetime
@@ -12,9 +13,9 @@ from tests.stack import Stack, wait_until
 
 SLOTS, STEPS = 3, 3
 #: Seconds that each step of each tenant sleeps.
-TENANTS = (3, 3, 3, 3, 3, 3, 9, 9)
+TENANTS = (2, 2, 2, 2, 2, 2, 8, 8)
 #: The neighbour has a chain for each slot, longer than a tenant's, so stock weights put it first.
-NOISY_STEPS, NOISY_SECONDS = 7, 3
+NOISY_STEPS, NOISY_SECONDS = 7, 2
 #: The tenants' work over what the slots can do by the deadline.
 ROOMY, OVERLOADED = 0.75, 1.2
 #: Seconds for Airflow to load a case. Its runs come due after that, all at once.
@@ -104,6 +105,9 @@ def predict(stack: Stack, policy: str, allowed: int, overhead: Overhead) -> list
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="save-most only")
+    policies = ["save-most"] if parser.parse_args().quick else ["airflow", "alap", "save-most"]
     with tempfile.TemporaryDirectory() as root:
         stack = Stack(root, {"AIRFLOW__CORE__PARALLELISM": str(SLOTS)}).start()
         try:
@@ -113,7 +117,7 @@ def main() -> None:
             print(f"{len(TENANTS)} tenants on {SLOTS} slots. A launch takes {sum(overhead):.1f} s.\n")
             print("| Policy | Load | Deadline | On time, live | Predicted | Last finish, live | Predicted |")
             print("|---" * 7 + "|")
-            for policy in ("airflow", "alap", "save-most"):
+            for policy in policies:
                 ends = play(stack, policy, allowed[OVERLOADED], overhead)
                 # Only save-most's order depends on when the tenants' common deadline is, so one run serves both loads.
                 for load in (OVERLOADED,) if policy == "save-most" else allowed:

@@ -1,5 +1,6 @@
 """Keeps the priority weights of active runs equal to their ranks."""
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from time import monotonic, time
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from airflow.models import DagRun
     from sqlalchemy.orm import Session
 
-
+log = logging.getLogger(__name__)
 #: Seconds between looks at what time alone changes: a deadline that lapses, and who can still be on time.
 LOOK_EVERY = 15
 #: Seconds after which a run's weights are checked although nothing has changed, in case another copy wrote older ones.
@@ -72,6 +73,9 @@ class Priorities:
             looked, self._looking = self._looking, None
             self._next_look = monotonic() + max(LOOK_EVERY, (monotonic() - self._look_began) * _REST)
             put_last = looked.result().put_last
+            if set(put_last) != set(self._put_last):
+                names = ", ".join(dag_id for dag_id, _ in put_last) or "nobody"
+                log.info("So that the most deadlines are met, Aftershock now puts last: %s", names)
         if plan is not self._plan or put_last != self._put_last:
             self._plan, self._put_last = plan, put_last
             kept = [key for key in put_last if key in plan.expendable]

@@ -22,6 +22,8 @@ POLICIES = ("alap", "save-most", "airflow", "random", "depth-first", "tiers")
 #: The live path looks again several times a minute. Here it is each time that this share of the way to the next
 #: deadline has gone by, but no more than so many times for the whole way to the last one.
 _LOOK_AFTER, _MOST_LOOKS = 0.4, 40
+#: Large work gets fewer looks: this many tasks in all, and never fewer than so many looks.
+_LOOKED_AT, _FEWEST_LOOKS = 1_000_000, 4
 
 
 class Result(NamedTuple):
@@ -58,7 +60,7 @@ def simulate(work: Work, releases: Sequence[float], capacity: Capacity, policy: 
     order = _ORDERS[policy](work, seed) if policy in _ORDERS else ranks(work)
     deadlines = sorted(set(work.deadlines[: work.size]) - {inf})
     if expendable and deadlines:
-        shortest = (deadlines[-1] - schedule.now) / _MOST_LOOKS
+        shortest = (deadlines[-1] - schedule.now) / min(max(_LOOKED_AT // work.size, _FEWEST_LOOKS), _MOST_LOOKS)
         while (deadline := next((each for each in deadlines if each > schedule.now), None)) is not None:
             ahead = outlook(work, capacity, schedule, expendable)
             order = ahead.ranks
