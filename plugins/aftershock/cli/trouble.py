@@ -21,11 +21,7 @@ def trouble_lines(document: dict[str, Any]) -> list[str]:
         lines += [f"  ... and {len(failed) - _SHOWN:,} more"] * (len(failed) > _SHOWN)
     for state in ("blocked", "stale", "waiting"):
         if tasks := document[state]:
-            lines += [
-                "",
-                f"{state.capitalize()}:",
-                *listing([(ref_of(task), task["reason"]) for task in tasks], _SHOWN),
-            ]
+            lines += ["", f"{state.capitalize()}:", *listing(_rows(tasks), _SHOWN)]
     if failed:
         lines += [
             "",
@@ -37,6 +33,19 @@ def trouble_lines(document: dict[str, Any]) -> list[str]:
             "`aftershock clear --stale` reruns what is stale; `aftershock accept REF` keeps a result as it is.",
         ]
     return lines
+
+
+def _rows(tasks: list[dict[str, Any]]) -> list[tuple[str, str]]:
+    """Where not all fit, tasks with the same reason share a row, so that a rare reason is not crowded out."""
+    if len(tasks) <= _SHOWN:
+        return [(ref_of(task), task["reason"]) for task in tasks]
+    alike: dict[str, list[dict[str, Any]]] = {}
+    for task in tasks:
+        alike.setdefault(task["reason"], []).append(task)
+    return [
+        (ref_of(first) + (f" and {len(others):,} more" if others else ""), reason)
+        for reason, (first, *others) in alike.items()
+    ]
 
 
 def caution_lines(document: dict[str, Any]) -> list[str]:

@@ -61,6 +61,7 @@ def run(args: Namespace) -> int:
 def _confirmed() -> bool:
     print("\nClear them? [y/N] ", end="", file=sys.stderr, flush=True)
     if not (answer := sys.stdin.readline()):
+        print(file=sys.stderr)
         raise AftershockError("There is nobody to ask, so nothing was cleared. Add --yes, or --dry-run to only look.")
     return answer.strip().lower() in ("y", "yes")
 
