@@ -30,7 +30,10 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=8, help=f"rounds of {DECK.total()} faults")
     parser.add_argument("--clears", type=int, default=100, help="clears against live schedulers, with no other fault")
     parser.add_argument("--verbose", action="store_true", help="name each fault as it is injected")
+    parser.add_argument("--quick", action="store_true", help="one round and 10 clears, to see that it works")
     args = parser.parse_args()
+    if args.quick:
+        args.rounds, args.clears = 1, 10
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("tests").setLevel(logging.INFO if args.verbose else logging.WARNING)
 

@@ -1,25 +1,24 @@
 """The faults. Each picks its victim from what is going on at the moment."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.production.cluster import API_SERVERS, SCHEDULERS, WORKERS
 from tests.stack import wait_until
-
-_LIVE = "queued", "running", "restarting"
 
 
 class Injections:
     def __init__(self, on_call, rng):
         self._on_call, self._rng = on_call, rng
         self._cluster, self._store = on_call.cluster, on_call.store
-        self._stirred = 0
 
     def fail_task(self):
-        task = self._pick("running", "queued", "success")
-        self._store.write(task, "poison", "")
-        if self._on_call.steps()[task].state == "success":
-            self._on_call.clear(task)
+        def poisoned_a_try():
+            task = self._rng.choice(sorted(wait_until(self._on_call.keep_busy, "a task to start")))
+            self._store.write(task, "poison", "armed")
+            wait_until(lambda: not self._store.read(task, "poison") or not self._on_call.steps()[task].is_live)
+            return not self._store.take_poison(task)
+
+        wait_until(poisoned_a_try, "a try to take its poison", timeout=600)
 
     def api_clear(self):
         self._on_call.clear(self._corrected())
@@ -58,14 +57,14 @@ class Injections:
 
     def kill_worker(self):
         def busy_worker():
-            pids = {step.pid for step in self._busy_steps() if step.state == "running"}
+            pids = {step.pid for step in self._on_call.keep_busy().values() if step.state == "running"}
             return next((name for name in WORKERS if pids & self._cluster.processes[name].descendants()), None)
 
         self._cluster.kill(wait_until(busy_worker, "a worker to take a task", every=0.1))
 
     def kill_command_in_clear(self):
         task = self._corrected()
-        with self._on_call.journal.stalled_clears() as is_stalled, self._on_call.start_command(task) as command:
+        with self._stalled_clears() as is_stalled, self._on_call.start_command(task) as command:
             wait_until(is_stalled, "the command's clear to be written")
             command.kill()
         self._on_call.clear(task)
@@ -79,7 +78,7 @@ class Injections:
 
     def _kill_in_api_clear(self, server, victim):
         task = self._corrected()
-        with ThreadPoolExecutor(1) as pool, self._on_call.journal.stalled_clears() as is_stalled:
+        with ThreadPoolExecutor(1) as pool, self._stalled_clears() as is_stalled:
             request = None
             while not is_stalled():
                 request = pool.submit(self._on_call.try_clear, task, server=server)
@@ -88,6 +87,9 @@ class Injections:
         if request.result():
             self._on_call.findings.append(f"half applied: a clear of {task} was killed, and answered that it was done")
         self._on_call.clear(task)
+
+    def _stalled_clears(self):
+        return self._on_call.journal.stalled_clears(in_commit=self._rng.random() < 0.3)
 
     def _pick(self, *states):
         """A task that has a run, in the first of `states` that any is in."""
@@ -105,16 +107,6 @@ class Injections:
         wait_until(lambda: self._cluster.is_healthy(name), self._cluster.processes[name].tail, every=1)
         return name
 
-    def _busy_steps(self):
-        """If there are none, this sets some work going."""
-        busy = [step for step in self._on_call.steps().values() if step.state in _LIVE]
-        if not busy and time.monotonic() > self._stirred + 10:
-            self._stirred = time.monotonic()
-            self._on_call.clear(failed=True, stale=True)
-            if all(step.state == "success" for step in self._on_call.steps().values()):
-                self.api_clear()
-        return busy
-
     def _kill_when_busy(self, name):
-        wait_until(self._busy_steps, "a task to start")
+        wait_until(self._on_call.keep_busy, "a task to start")
         self._cluster.kill(name)

@@ -27,18 +27,24 @@ create trigger undone after update on task_instance for each row when (
     )
 ) execute function journal.note_undone();
 
--- Deferred, so it runs as the clear commits. `stalled_clears` holds the lock.
 create function journal.note_clear() returns trigger language plpgsql as $$ begin
     insert into journal.clears (dag, planned, begun) values (new.dag_id, new.extra::jsonb -> 'tasks', array(
         select task from journal.steps where dag_id = new.dag_id and working_set and state <> 'restarting'
     ));
-    if new.owner <> 'aftershock' then
-        perform pg_advisory_xact_lock_shared(7, 7);
-    end if;
     return null;
 end $$;
 create constraint trigger cleared after insert on log initially deferred for each row
 when (new.event = 'aftershock_clear') execute function journal.note_clear();
+
+-- A clear writes its audit entry last. It waits here for as long as `stalled_clears` holds the lock.
+create function journal.stall() returns trigger language plpgsql as $$ begin
+    perform pg_advisory_xact_lock_shared(7, tg_argv[0]::int);
+    return null;
+end $$;
+create trigger before_commit after insert on log for each row
+when (new.event = 'aftershock_clear' and new.owner <> 'aftershock') execute function journal.stall(0);
+create constraint trigger in_commit after insert on log initially deferred for each row
+when (new.event = 'aftershock_clear' and new.owner <> 'aftershock') execute function journal.stall(1);
 """
 
 
@@ -46,6 +52,10 @@ class Step(NamedTuple):
     state: str | None
     run_state: str
     pid: int | None
+
+    @property
+    def is_live(self):
+        return self.state in ("queued", "running", "restarting")
 
 
 def full_name(ref):
@@ -65,11 +75,11 @@ class Journal:
         return {task: Step(*rest) for task, *rest in self._cluster.sql(query, list(dags))}
 
     @contextmanager
-    def stalled_clears(self):
-        """Stop users' clears once they have written everything. Gives a function that says whether one is stopped."""
+    def stalled_clears(self, in_commit):
+        """Stop users' clears just before they commit, or once they have asked to. Gives a test of whether one is."""
         with psycopg.connect(self._cluster.database_url, autocommit=True) as connection:
-            connection.execute("select pg_advisory_lock(7, 7)")
-            waiting = "select 1 from pg_locks where locktype = 'advisory' and (classid, objid) = (7, 7) and not granted"
+            connection.execute("select pg_advisory_lock(7, %s::int)", [int(in_commit)])
+            waiting = "select 1 from pg_locks where locktype = 'advisory' and classid = 7 and not granted"
             yield lambda: bool(self._cluster.sql(waiting))
 
     def findings(self, dags, undone_by_hand):
@@ -79,7 +89,7 @@ class Journal:
             planned[xid] |= set(map(full_name, plan))
             found += [f"half applied: a clear left {task}" for task in begun if task in planned[xid]]
         allowed = undone_by_hand.copy()
-        for xid, task, state in self._rows("select xid, task, state from journal.undone", dags):
+        for xid, task, state in self._rows("select distinct xid, task, state from journal.undone", dags):
             if xid in planned:
                 if task not in planned[xid]:
                     found.append(f"outside the plan: a clear undid {task}")

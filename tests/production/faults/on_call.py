@@ -33,14 +33,32 @@ class OnCall:
         self.errors = []
         #: Previews whose plan had changed by the time that it was to be applied.
         self.plans_changed = 0
+        self._busy_at = time.monotonic()
 
     def steps(self):
         return self.journal.steps(self.estate.dags)
+
+    def tries(self):
+        query = "select count(*) from log where event = 'running' and dag_id = any(?)"
+        return self.cluster.sql(query, list(self.estate.dags))[0][0]
 
     def status(self):
         status = wait_until(lambda: self._ask("GET", "status"), lambda: f"status: {self.errors[-1:]}", every=1).json()
         kinds = "failed", "blocked", "waiting", "stale", "running"
         return {kind: [task for task in status[kind] if task["dag"] in self.estate.dags] for kind in kinds}
+
+    def keep_busy(self):
+        """The steps that are queued or running. After some seconds of none, this sets work going."""
+        steps = self.steps()
+        busy = {task: step for task, step in steps.items() if step.is_live}
+        if sum(step.state == "success" for step in steps.values()) == len(self.estate.tasks):
+            self.clear(self.estate.tasks[len(steps) // 3])
+        elif not busy and time.monotonic() > self._busy_at + 4:
+            self.clear(failed=True, stale=True)
+        elif not busy:
+            return busy
+        self._busy_at = time.monotonic()
+        return busy
 
     def correct(self, task):
         """Change the task's source data, which leaves its output and all that follow wrong until it is rerun."""

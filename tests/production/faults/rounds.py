@@ -62,7 +62,7 @@ def fault_round(cluster, seed, deck=DECK):
 
 
 def clearing_round(cluster, seed, clears):
-    """Two people clear at once, each tenth time with the command. No request may fail."""
+    """Two people clear at once while tasks run, each tenth time with the command. No request may fail."""
     rng = random.Random(seed)
     on_call = _begin(cluster, f"clears{seed}", rng)
     counts = Counter(clears=clears)
@@ -70,14 +70,14 @@ def clearing_round(cluster, seed, clears):
     def clear(number):
         own = random.Random(f"{seed}-{number}")
         time.sleep(own.uniform(0, 2))
+        wait_until(on_call.keep_busy, "a task to start")
         steps = on_call.steps()
         begun = [task for task, step in steps.items() if step.state in ("queued", "running", "success")]
         on_call.correct(task := own.choice(sorted(begun or steps)))
         (on_call.clear if number % 10 else on_call.clear_by_command)(task)
-        return any(step.state in ("queued", "running") for step in steps.values())
 
     with ThreadPoolExecutor(2) as people:
-        counts["clears beside a queued or running task"] = sum(people.map(clear, range(clears)))
+        list(people.map(clear, range(clears)))
     on_call.findings += [f"error: {error}" for error in on_call.errors]
     return _judge(on_call, counts)
 
@@ -86,21 +86,23 @@ def _begin(cluster, prefix, rng):
     estate = Estate(prefix, rng)
     on_call = OnCall(cluster, estate)
     cluster.add({"include/hashing.py": Path(hashing.__file__).read_text(), **estate.files}, *estate.dags)
-    wait_until(lambda: sum(step.state == "success" for step in on_call.steps().values()) >= 3, "the first tasks")
+    head_start = rng.randrange(3, len(estate.tasks))
+    wait_until(lambda: on_call.tries() >= head_start or on_call.status()["failed"], "the first tasks", 600, every=1)
     return on_call
 
 
 def _let_work_go_on(on_call, rng):
-    """Some faults come back to back, and others once a task has moved."""
-    before, until = on_call.steps(), time.monotonic() + rng.choice((0, 2, 4))
-    wait_until(lambda: time.monotonic() >= until or on_call.steps() != before)
+    """Some faults come back to back, and others after a few more tries have begun."""
+    enough, until = on_call.tries() + rng.choice((0, 0, 1, 2, 4)), time.monotonic() + 10
+    while on_call.tries() < enough and time.monotonic() < until:
+        on_call.keep_busy()
+        time.sleep(0.3)
 
 
 def _judge(on_call, counts):
     estate, findings = on_call.estate, on_call.findings
     try:
         status = _come_to_rest(on_call)
-        counts["poisons that no try took"] = sum(map(on_call.store.take_poison, estate.tasks))
         # Even before any recovery, whatever counts as done has to be right.
         findings += _wrong_outputs(on_call, status)
         while any(status.values()):
@@ -117,8 +119,8 @@ def _judge(on_call, counts):
         findings.append(f"hang: {hang}")
     findings += on_call.journal.findings(estate.dags, on_call.undone_by_hand)
     counts["plans that changed after their preview"] = on_call.plans_changed
-    launches = "select count(*) from log where event = 'running' and dag_id = any(?)"
-    counts["tries"] = on_call.cluster.sql(launches, list(estate.dags))[0][0]
+    counts["tries"] = on_call.tries()
+    counts["rounds that took a second recovery"] = int(counts["recoveries"] > 1)
     return Verdict(list(dict.fromkeys(findings)), counts)
 
 
