@@ -1,6 +1,7 @@
 """Parses the command line, and imports only the command that was asked for."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -39,6 +40,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None, prog: str = "aftershock") -> NoReturn:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = _dispatch(words, prog)
         sys.stdout.flush()

@@ -1,6 +1,6 @@
 """The error that users are meant to read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class AftershockError(ValueError):
@@ -19,8 +19,8 @@ def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
     by_lower = {name.lower(): name for name in known}
     if close := get_close_matches(shortened(word, 250).lower(), by_lower, n=1, cutoff=likeness):
         return f" Did you mean '{by_lower[close[0]]}'?"
-    names = sorted(by_lower.values())
-    if not names:
-        return ""
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return f" Known: {', '.join(names[:12])}{more}."
+    return f" Known: {some_of(sorted(by_lower.values()), 12)}." if by_lower else ""
+
+
+def some_of(names: Sequence[str], limit: int) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

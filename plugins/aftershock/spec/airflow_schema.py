@@ -38,7 +38,7 @@ REPLACED = {
     "steps": "Say it with `tasks:`.",
 }
 #: Values of those arguments that change nothing, and that pasted `default_args` tend to hold.
-_IDLE = {"depends_on_past": False, "wait_for_downstream": False, "trigger_rule": "all_success"}
+IDLE = {"depends_on_past": False, "wait_for_downstream": False, "trigger_rule": "all_success"}
 
 
 class OperatorArguments(Block):
@@ -87,7 +87,7 @@ class OperatorArguments(Block):
 
     @classmethod
     def is_idle(cls, key: str, value: Any) -> bool:
-        return key in _IDLE and typed(value, as_arguments=True) == _IDLE[key]
+        return key in IDLE and typed(value, as_arguments=True) == IDLE[key]
 
 
 class DagArguments(Block):

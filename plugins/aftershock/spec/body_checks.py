@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from aftershock.core.calendars import DAY, Calendar, calendar, sample_periods
-from aftershock.core.errors import AftershockError, did_you_mean
+from aftershock.core.errors import AftershockError, did_you_mean, some_of
 from aftershock.core.filling import Filler, UnsafeValue
 from aftershock.core.time_params import PLACEHOLDER, TimeParam, fill_time
 from aftershock.spec.definition import Body, Definition, KeyPath
 from aftershock.spec.problems import Place, Problem, Problems
 from aftershock.spec.yaml_tree import DECIMAL, Map, Text, find, typed
 
+#: The tenants that have each fault, by pipeline, place and message.
+_Faults = dict[tuple[str, Place, str], dict[str, None]]
 _NEAR_MISS = re.compile(r"\$\{(?:[+-]\d+[A-Za-z]\w*|(?:start|end|period)_[a-z]+|param\.\w+)\}")
 
 
@@ -30,6 +32,7 @@ def check_bodies(definitions: Iterable[Definition], search_path: Sequence[Path],
         if message:
             problems.add(Problem(definition.origin.place(path), message, is_error), definition.dag.pipeline)
 
+    faults: _Faults = {}
     with_params: dict[int, list[str]] = {}
     for definition in definitions:
         if (steps := with_params.get(id(definition.bodies))) is None:
@@ -42,12 +45,15 @@ def check_bodies(definitions: Iterable[Definition], search_path: Sequence[Path],
                     continue
                 if body.kind in ("python", "operator"):
                     check_code(definition, getattr(body.spec, body.kind), (*body.path, body.kind))
-                if _check_placeholders(definition, name, problems):
+                if _check_placeholders(definition, name, faults, problems):
                     steps.append(name)
         else:
             # Tenants that share their steps differ only in their params.
             for name in steps:
-                _check_placeholders(definition, name, problems)
+                _check_placeholders(definition, name, faults, problems)
+    for (pipeline, place, message), tenants in faults.items():
+        whose = f" Tenants: {some_of(list(tenants), 3)}."
+        problems.error(place, message + whose * bool(tenants), pipeline)
 
 
 def _check_decimals(definition: Definition, problems: Problems) -> None:
@@ -70,15 +76,20 @@ def _check_decimals(definition: Definition, problems: Problems) -> None:
             problems.warn(definition.origin.place(("params", name)), message)
 
 
-def _check_placeholders(definition: Definition, step: str, problems: Problems) -> bool:
+def _check_placeholders(definition: Definition, step: str, faults: _Faults, problems: Problems) -> bool:
     """Returns whether the step uses params."""
     body, dag = definition.bodies[step], definition.dag
+    if body.kind == "bash" and (at := body.text.find("\xa0")) >= 0:
+        message = "This command holds a no-break space, which bash does not take for a space. Type a plain one."
+        problems.warn(_place(body, "bash", body.text, at), message)
     texts = [(key, text) for key, text in _texts(body) if "${" in text]
     for key, text in texts:
         filler = definition.filler(step, sample_periods(dag.calendar)[0])
         for at, message in _faults(filler, key, text):
-            tenant = f" (tenant {dag.tenant})" if dag.tenant and text.startswith("${params.", at) else ""
-            problems.error(_place(body, key, text, at), f"{message}{tenant}", dag.pipeline)
+            is_param = text.startswith("${params.", at)
+            if not (is_param and definition.origin.lost(("params",), ("tenants",), (*body.path, "params"))):
+                tenants = faults.setdefault((dag.pipeline, _place(body, key, text, at), message), {})
+                tenants.update({dag.tenant: None} if dag.tenant and is_param else {})
         for at, message in _doubts(filler, text):
             problems.warn(_place(body, key, text, at), message)
     return any("${params." in text for _, text in texts)

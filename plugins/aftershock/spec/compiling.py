@@ -69,6 +69,8 @@ class Compiler:
                 tenants, self._rows = table.tenants, table.places
                 for problem in table.problems:
                     self.problems.add(problem, self.name)
+            if not tenants:
+                self.origin = replace(self.origin, dropped=(*self.origin.dropped, ("tenants",)))
         elif tenants == {}:
             self._error(("tenants",), "`tenants` is empty. List them, or remove the key.")
         return dict(tenants.items()) if tenants else {None: TenantSpec()}

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from aftershock.spec.airflow_schema import IDLE
 from aftershock.spec.schema import JobsSpec, PipelineSpec
 
 
@@ -16,6 +17,10 @@ def editor_schema() -> dict[str, Any]:
         keys = block.get("properties", {})
         for name in keys.keys() & {"needs", "after", "dependencies", "when"}:
             keys[name] = {"anyOf": [keys[name], keys[name]["items"]]}
+        if "retries" in keys:
+            keys |= {name: {"const": value} for name, value in IDLE.items()}
+        if "bash" in keys:
+            keys["bash"]["anyOf"].append({"type": "boolean"})
         if keys.pop("tenants_file", None):
             keys["tenants"]["anyOf"] += [text, {"type": "array"}]
     for name, short in (

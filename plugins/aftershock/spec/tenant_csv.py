@@ -34,6 +34,10 @@ class TenantTable:
                 self.problems.append(Problem(Place(file), f"The column '{column}' is read as a param.{hint}", False))
         for line, row in rows:
             self.problems += [Problem(Place(file, line), fault) for fault in self._add(row, Place(file, line))]
+        for name in list(self.tenants)[-1:]:
+            if name.lower() in ("total", "totals", "sum"):
+                message = f"The last row, '{name}', gets a DAG. Remove it if it only adds up the others."
+                self.problems.append(Problem(self.places[name], message, is_error=False))
 
     def _add(self, row: list[str], place: Place) -> Iterator[str]:
         """Yields what is wrong with the row."""
@@ -45,6 +49,8 @@ class TenantTable:
         if "tenant" not in keys:
             yield "This row names no tenant. Fill in its `tenant` cell, or remove the row."
             return
+        if re.fullmatch(r"\d+,\d\d?", keys.get("weight", "")):
+            keys["weight"] = keys["weight"].replace(",", ".")
         skip = re.findall(r"[^\s,;|]+", keys.pop("skip", ""))
         try:
             name = self._name.validate_python(keys.pop("tenant"))

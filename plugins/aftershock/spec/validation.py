@@ -14,7 +14,7 @@ from aftershock.spec.definition import KeyPath, Origin
 from aftershock.spec.fields import Block
 from aftershock.spec.problems import Problems
 from aftershock.spec.schema import Defaults, StepSpec
-from aftershock.spec.yaml_tree import schema_key
+from aftershock.spec.yaml_tree import Text, schema_key
 
 Spec = TypeVar("Spec", bound=Block)
 _MAX_REPORTED = 200
@@ -51,7 +51,7 @@ def validate(kind: type[Spec], origin: Origin, pipeline: str, problems: Problems
             tree = _without(tree, path)
         for key, stand_in in _STAND_INS.items():
             if any(error["loc"] == (key,) for error in errors):
-                tree[key] = stand_in
+                tree[key] = Text(stand_in)
         origin = replace(origin, tree=tree, dropped=(*origin.dropped, *(error["loc"] for error in errors)))
     return None, origin
 

@@ -19,13 +19,23 @@ DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,17})?\.[0-9]+|-?[0-9](?:\.[0-9]+)?e[+
 _BOOLEANS = {"true": True, "false": False}
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _NULLS = ("", "~", "null", "Null", "NULL")
+#: `period: @daily` and `period: */15 * * * *` are not YAML without quotes, but can mean nothing else.
+_BARE_PERIOD = re.compile(rb"^(period: +)(@\w+|\*[/ ][\w*/, -]*[\w*])", re.IGNORECASE | re.MULTILINE)
+_TOO_DEEP = f"The file is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
+#: The usual causes of a syntax error, by what its line or the one before holds.
+_HINTS = {
+    b"\t": "Indent with spaces, not tabs.",
+    "\xa0".encode(): "There is a no-break space here, as web pages leave them. Type a plain one.",
+    b"```": "Remove the ``` line, which is Markdown.",
+    b"": "Check the indentation here, and quote values that hold ': ', '#', '{' or '@', or start with '*'.",
+}
 
 
 class Text(str):
-    line: int
-    column: int
+    line = 1
+    column = 0
     #: YAML's style mark: empty for an unquoted scalar, `|` or `>` for a block.
-    style: str
+    style = ""
 
 
 class Map(dict[Text, Any]):
@@ -43,15 +53,15 @@ def read_documents(data: bytes, file: str) -> list[tuple[Any, list[PlacedError]]
     if len(data) > MAX_BYTES:
         raise PlacedError(Place(file), f"The file is larger than the limit of {MAX_BYTES >> 20} MiB. Split it.")
     try:
-        return list(_Reader(file).documents(yaml.parse(data, yaml.CSafeLoader)))
+        return list(_Reader(file).documents(yaml.parse(_BARE_PERIOD.sub(rb'\1"\2"', data), yaml.CSafeLoader)))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
+        if "nesting depth" in str(error.problem):
+            raise PlacedError(place, _TOO_DEEP) from None
         lines = data.splitlines()
-        at_fault = lines[place.line - 1] if place.line <= len(lines) else b""
-        hint = "Check the indentation here, and quote values that hold ': ', '#', '{' or '@'."
-        if b"\t" in at_fault:
-            hint = "Indent with spaces, not tabs."
+        near = b"\n".join(lines[max(0, place.line - 2) : place.line])
+        hint = next(hint for sign, hint in _HINTS.items() if sign in near)
         raise PlacedError(place, f"This is not valid YAML: {error.problem}. {hint}") from None
     except yaml.reader.ReaderError as error:
         place = Place(file, data.count(b"\n", 0, error.position) + 1)
@@ -86,7 +96,7 @@ class _Reader:
         if self.values > MAX_VALUES:
             raise self._error(event, f"The file expands to more than the limit of {MAX_VALUES:,} values. Split it.")
         if self.deepest > MAX_DEPTH:
-            raise self._error(event, f"The file is nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+            raise self._error(event, _TOO_DEEP)
         if kind is not yaml.AliasEvent:
             if kind is yaml.ScalarEvent:
                 value = Text(event.value)
