@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from aftershock.spec.project import Project
 
 LOCAL_HOME = ".airflow"
+#: For this process alone. It shows the import errors that matter in its own words, without a traceback.
+_QUIET = {
+    "AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING",
+    "AIRFLOW__LOGGING__NAMESPACE_LEVELS": "airflow.sdk.importers=CRITICAL airflow.dag_processing.dagbag=CRITICAL",
+}
 
 
 class FileErrors(AftershockError):
@@ -74,13 +79,14 @@ def use_airflow(home: Path | None) -> None:
     # Importing Airflow makes many objects and little garbage, and looking for it, then and at exit, is slow.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    quieted = "AIRFLOW__LOGGING__LOGGING_LEVEL" not in os.environ
-    os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "WARNING")
+    quiet = {} if "AIRFLOW__LOGGING__LOGGING_LEVEL" in os.environ else _QUIET
+    added = quiet.keys() - os.environ.keys()
+    os.environ.update({name: quiet[name] for name in added})
     from aftershock.metadb.version import require_supported_airflow
 
     require_supported_airflow()
-    if quieted:
-        del os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"]
+    for name in added:
+        del os.environ[name]
 
 
 def open_mirror(args: Namespace) -> "Mirror":

@@ -1,8 +1,6 @@
 """Setting up the metadata database for the local Airflow, and telling when there is none."""
 
-import logging
 from pathlib import Path
-from typing import Any
 
 from airflow import settings
 from sqlalchemy import inspect, make_url, update
@@ -44,17 +42,12 @@ def parse_dags() -> dict[str, str]:
     from airflow.models.dag import DagModel
     from airflow.utils.session import create_session
 
-    class QuietBag(BundleDagBag):
-        """The caller shows the errors that matter to it, without a traceback."""
-
-        log: Any = logging.Logger(__name__, logging.CRITICAL)
-
     manager = DagBundlesManager()
     errors: dict[str, str] = {}
     manager.sync_bundles_to_db()
     for bundle in manager.get_all_dag_bundles():
         bundle.initialize()
-        bag = QuietBag(bundle.path, bundle_path=bundle.path, bundle_name=bundle.name)
+        bag = BundleDagBag(bundle.path, bundle_path=bundle.path, bundle_name=bundle.name)
         with create_session() as session:
             sync_bag_to_db(bag, bundle.name, None, session=session)
         with writing() as session:
