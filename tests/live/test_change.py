@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.live.scene import SHORT
-from tests.stack import Project
+from tests.live.scene import SHORT, Scene
+from tests.stack import Project, wait_until
 
 
 def test_steps_are_added_renamed_and_removed(scene):
@@ -67,6 +67,28 @@ def test_the_period_or_zone_changes(scene):
     scene.settle()
     assert scene.began_after("consumption@08", "screen@08")
     assert scene.status("stale") == []
+
+
+def test_a_tenant_is_removed_and_a_file_is_broken(airflow):
+    head = "period: month\nstart: 2026-07\nend: 2026-07\n"
+    shops = f"pipeline: shops\n{head}tasks: {{sell: {{bash: 'test ${{tenant}} = open'}}}}\ntenants: "
+    total = f"pipeline: shop_total\n{head}tasks: {{sum: {{bash: 'true', needs: shops.sell}}}}"
+    airflow.add({"dags/shops.yaml": shops + "[open, shut]", "dags/shop_total.yaml": total}, "shops__shut", "shop_total")
+    scene = Scene(airflow, "shop_total")
+    scene.trigger(7)
+    scene.wait_for_reason("sum@07", "shops__shut.sell@2026-07, which has failed")
+
+    def failed():
+        return [task["dag"] for task in airflow.api("GET", "/aftershock/api/status")["failed"]]
+
+    airflow.add({"dags/shops.yaml": shops + "[open, shut"}, "shop_total")
+    wait_until(lambda: "shops.yaml:" in str(airflow.sql("select stacktrace from import_error")))
+    assert "shops__shut" in failed()
+    assert scene.launches() == []
+
+    airflow.add({"dags/shops.yaml": shops + "[open]"}, "shops__open")
+    scene.wait_for("sum@07", "success")
+    wait_until(lambda: "shops__shut" not in failed())
 
 
 @pytest.mark.live

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import getpass
+import logging
 import os
 import sys
 from argparse import Namespace
@@ -22,7 +23,7 @@ LOCAL_HOME = ".airflow"
 #: For this process alone. It shows the import errors that matter in its own words, without a traceback.
 _QUIET = {
     "AIRFLOW__LOGGING__LOGGING_LEVEL": "WARNING",
-    "AIRFLOW__LOGGING__NAMESPACE_LEVELS": "airflow.sdk.importers=CRITICAL airflow.dag_processing.dagbag=CRITICAL",
+    "AIRFLOW__LOGGING__NAMESPACE_LEVELS": "airflow.dag_processing.dagbag=CRITICAL",
 }
 
 
@@ -85,6 +86,7 @@ def use_airflow(home: Path | None) -> None:
     from aftershock.metadb.version import require_supported_airflow
 
     require_supported_airflow()
+    logging.getLogger("airflow.sdk.importers").setLevel(logging.CRITICAL)
     for name in added:
         del os.environ[name]
 

@@ -4,3 +4,5 @@ HEAD_KEY = "aftershock"
 STEPS_KEY = "aftershock_steps"
 #: For a hand-written DAG.
 RECORD_KEY = "aftershock_record"
+#: How the import error for broken pipeline files begins.
+NOT_LOADED = "These pipelines were not loaded."

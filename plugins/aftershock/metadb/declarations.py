@@ -8,12 +8,13 @@ from typing import Any
 from uuid import UUID
 
 from airflow.models.dag import DagModel
+from airflow.models.errors import ParseImportError
 from airflow.models.serialized_dag import SerializedDagModel
-from sqlalchemy import select
+from sqlalchemy import literal, select
 from sqlalchemy.orm import Session
 
 from aftershock.core.declaration import decode
-from aftershock.core.declaration_keys import HEAD_KEY, RECORD_KEY, STEPS_KEY
+from aftershock.core.declaration_keys import HEAD_KEY, NOT_LOADED, RECORD_KEY, STEPS_KEY
 from aftershock.core.graph import Graph
 from aftershock.core.hand_written import assemble
 from aftershock.core.model import Dag, Layout
@@ -25,6 +26,7 @@ _DEFAULT_ARGS = ("dag", "default_args", "__var")
 _DAGS: Any = DagModel.__table__
 _STORED: Any = SerializedDagModel.__table__
 stored = _STORED.c
+_ANY_BROKEN_PIPELINE = select(literal(1)).where(ParseImportError.__table__.c.stacktrace.contains(NOT_LOADED)).limit(1)
 
 
 class Declarations:
@@ -42,6 +44,9 @@ class Declarations:
 
     def graph(self, session: Session) -> Graph:
         rows = session.connection().execute(_latest_versions()).all()
+        if any(row.is_stale for row in rows) and not session.connection().scalar(_ANY_BROKEN_PIPELINE):
+            # A DAG that is gone for no error was retired on purpose. One that is only broken keeps its place.
+            rows = [row for row in rows if not row.is_stale or row.has_import_errors]
         self.states = {row.dag_id: DagState(row.is_paused, row.is_stale, row.max_active_runs or 16) for row in rows}
         hashes = {row.dag_id: row.dag_hash for row in rows}
         if hashes != self._hashes:
@@ -108,7 +113,7 @@ def _entry(key: str) -> Any:
 def _latest_versions() -> Any:
     versions = _STORED.alias()
     newest = select(versions.c.id).where(versions.c.dag_id == _DAGS.c.dag_id).order_by(versions.c.created_at.desc())
-    columns = _DAGS.c.dag_id, _DAGS.c.is_paused, _DAGS.c.is_stale, _DAGS.c.max_active_runs
+    columns = _DAGS.c.dag_id, _DAGS.c.is_paused, _DAGS.c.is_stale, _DAGS.c.has_import_errors, _DAGS.c.max_active_runs
     return select(*columns, stored.id, stored.dag_hash).join_from(
         _DAGS, _STORED, stored.id == newest.limit(1).correlate(_DAGS).scalar_subquery()
     )
