@@ -1,14 +1,16 @@
 """What one user may see of an overview, in the shapes that the pages read."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
+from aftershock.core.clear_plan import ClearRequest
 from aftershock.core.errors import AftershockError
-from aftershock.core.graph import TaskSet
+from aftershock.core.graph import Graph, TaskSet
 from aftershock.core.model import Dag, Task
 from aftershock.core.overview import Overview
-from aftershock.core.refs import task_named, tasks_named
+from aftershock.core.refs import dags_named, task_named, tasks_named
 from aftershock.service.views_types import Item, Linked, RunTasks, TaskGroups
 
 
@@ -31,6 +33,16 @@ class Viewer:
             tasks_named(self.graph, refs)
         except AftershockError:
             raise AftershockError("That also names tenants that you may not read. Name each tenant's DAG.") from None
+
+    def narrowed(self, request: ClearRequest) -> ClearRequest:
+        """The same clear, but `failed` and `stale` look only where the user may read."""
+        refs = [name for name in request.only if "@" in name]
+        self.check([*request.refs, *refs])
+        seen = Graph(dag for dag in self.graph.dags.values() if dag.id in self.visible)
+        dags = [dag.id for name in request.only if "@" not in name for dag in dags_named(seen, name)]
+        if not (only := (*refs, *dags) or tuple(seen.dags)):
+            raise NotFound("Airflow has loaded no Dag that you may read, so there is nothing to clear.")
+        return replace(request, only=only)
 
     def task(self, ref: str) -> Task:
         return task_named(self.graph, ref, self.visible)

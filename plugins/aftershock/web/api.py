@@ -61,8 +61,10 @@ def post_clear(
     """Clear tasks and their blast radius. Preview with `dry_run`, then send the same body with the plan's `token`."""
     if not (body.refs or body.failed or body.stale):
         raise AftershockError("Say what to clear: give `refs`, or set `failed` or `stale`.")
-    request = ClearRequest(tuple(body.refs), body.failed, body.stale, body.force)
-    plan = _preview(view, access, request)
+    if body.only and not (body.failed or body.stale):
+        raise AftershockError("`only` narrows `failed` or `stale`. A blast radius is always cleared whole.")
+    asked = ClearRequest(tuple(body.refs), body.failed, body.stale, body.force, tuple(body.only))
+    request, plan = _preview(view, access, asked)
     if body.dry_run:
         return answer(plan)
     if plan["refusal"]:
@@ -78,18 +80,18 @@ def post_clear(
     try:
         apply_clear(mirror, request, access.name, body.token, access.require_edit)
     except PlanChanged:
-        return _changed(_preview(view, access, request))
+        return _changed(_preview(view, access, asked)[1])
     wake()
     return answer({**plan, "outcome": "applied"})
 
 
-def _preview(view: View, access: Access, request: ClearRequest) -> answers.Document:
+def _preview(view: View, access: Access, asked: ClearRequest) -> tuple[ClearRequest, answers.Document]:
     with view() as viewer:
-        viewer.check(request.refs)
+        request = viewer.narrowed(asked)
         plan = plan_clear(viewer.overview, request)
         document = answers.clear_plan(viewer.overview, plan, viewer.visible)
     refusal = access.refusal({task.dag for task in plan.rerun})
-    return {**document, "refusal": refusal, "outcome": "preview", "id": None}
+    return request, {**document, "refusal": refusal, "outcome": "preview", "id": None}
 
 
 def _changed(plan: answers.Document) -> Response:

@@ -30,6 +30,7 @@ class ClearBody(Body):
     refs: list[Ref] = Field([], max_length=MAX_REFS)
     failed: StrictBool = Field(False, description="Clear every failed task too.")
     stale: StrictBool = Field(False, description="Clear every stale task too.")
+    only: list[Ref] = Field([], max_length=MAX_REFS, description="Pipelines or tasks to look for those in.")
     force: StrictBool = Field(False, description="Clear protected steps too.")
     dry_run: StrictBool = Field(False, description="Answer with the plan and its token, and change nothing.")
     token: str | None = Field(None, description="The token of the previewed plan. Required unless `dry_run`.")

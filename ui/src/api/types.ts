@@ -55,7 +55,7 @@ export type Selection = {
 export type TaskGroups = { count: number; hidden: number; runs: RunTasks[] };
 export type Rerun = TaskGroups & { paused: string[]; holdups: Item[]; more_holdups: number };
 
-export type ClearRequest = { refs?: string[]; failed?: boolean; stale?: boolean; force?: boolean };
+export type ClearRequest = { refs?: string[]; failed?: boolean; stale?: boolean; only?: string[]; force?: boolean };
 export type ClearPlan = {
   rerun: Named[];
   kept: number;

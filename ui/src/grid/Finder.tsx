@@ -1,30 +1,39 @@
 import { Button } from "@chakra-ui/react";
-import { useMemo } from "react";
+import { Fragment, useMemo } from "react";
 
 import type { Grid, Named, State } from "../api/types";
+import { ClearAll } from "../clear/ClearAll";
+import type { ClearIntent } from "../clear/ClearDialog";
 import { number } from "../format";
 import { countStates, STATES } from "../states";
 
-type Props = { grid: Grid; selected: Named | undefined; onSelect: (task: Named) => void };
+type Props = {
+  grid: Grid;
+  selected: Named | undefined;
+  onSelect: (task: Named) => void;
+  onClear?: (intent: ClearIntent) => void;
+};
 
-const SOUGHT: State[] = ["failed", "stale", "running"];
+const SOUGHT = ["failed", "stale", "running"] as const;
 
 /** Buttons that go from one failed, stale or running task to the next, however far out of view it is. */
-export function Finder({ grid, selected, onSelect }: Props) {
+export function Finder({ grid, selected, onSelect, onClear }: Props) {
   const counts = useMemo(() => countStates(grid.columns), [grid.columns]);
   return SOUGHT.filter((state) => counts[state]).map((state) => {
     const { palette, Icon } = STATES[state];
     return (
-      <Button
-        colorPalette={palette}
-        key={state}
-        onClick={() => onSelect(next(grid, state, selected))}
-        size="2xs"
-        title={`Select the next ${state} task`}
-        variant="subtle"
-      >
-        <Icon aria-hidden /> {number(counts[state] ?? 0)} {state}
-      </Button>
+      <Fragment key={state}>
+        <Button
+          colorPalette={palette}
+          onClick={() => onSelect(next(grid, state, selected))}
+          size="2xs"
+          title={`Select the next ${state} task`}
+          variant="subtle"
+        >
+          <Icon aria-hidden /> {number(counts[state] ?? 0)} {state}
+        </Button>
+        {onClear && state !== "running" && <ClearAll dag={grid.dag} kind={state} onClear={onClear} />}
+      </Fragment>
     );
   });
 }

@@ -15,7 +15,7 @@ export function DagTab({ dagId }: { dagId: string }) {
   return (
     <Stack gap={3} p={2}>
       <ReconcilerBanner />
-      <DagGrid dag={dagId} key={dagId} onSelect={select} selection={query.data} />
+      <DagGrid dag={dagId} key={dagId} onClear={openClear} onSelect={select} selection={query.data} />
       <HStack justify="space-between" wrap="wrap">
         <Legend />
         <Text color="fg.muted" fontSize="xs">

@@ -1,6 +1,6 @@
 import { Heading, HStack, Stack, Tabs } from "@chakra-ui/react";
 import { FiClock, FiTarget } from "react-icons/fi";
-import { useNavigate, useParams } from "react-router-dom";
+import { useLocation, useNavigate, useParams } from "react-router-dom";
 
 import { ReconcilerBanner } from "../components/Feedback";
 import { DeadlinesView } from "../deadlines/DeadlinesView";
@@ -10,11 +10,15 @@ import { TroublesView } from "./TroublesView";
 export function NavPage() {
   const navigate = useNavigate();
   const tab = useParams()["*"] === "deadlines" ? "deadlines" : "failures";
+  // Airflow mounts the page anew for each path, which would take the focus off the tabs.
+  const focused = useLocation().state?.tab;
   return (
     <Tabs.Root
       colorPalette="brand"
       lazyMount
-      onValueChange={({ value }) => navigate(value === "failures" ? NAV_PAGE : `${NAV_PAGE}/${value}`)}
+      onValueChange={({ value }) =>
+        navigate(value === "failures" ? NAV_PAGE : `${NAV_PAGE}/${value}`, { state: { tab: value } })
+      }
       p={2}
       unmountOnExit
       value={tab}
@@ -23,10 +27,10 @@ export function NavPage() {
         <HStack borderBottomWidth={1} gap={6}>
           <Heading size="xl">Aftershock</Heading>
           <Tabs.List borderBottomWidth={0}>
-            <Tabs.Trigger value="failures">
+            <Tabs.Trigger autoFocus={focused === "failures"} value="failures">
               <FiTarget /> Failures
             </Tabs.Trigger>
-            <Tabs.Trigger value="deadlines">
+            <Tabs.Trigger autoFocus={focused === "deadlines"} value="deadlines">
               <FiClock /> Deadlines
             </Tabs.Trigger>
           </Tabs.List>

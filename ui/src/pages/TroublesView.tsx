@@ -1,10 +1,11 @@
 import { Box, Button, Code, Grid, HStack, Stack, Text } from "@chakra-ui/react";
 import { useState } from "react";
-import { FiAlertTriangle, FiCheckCircle, FiInbox, FiRefreshCw, FiXCircle } from "react-icons/fi";
+import { FiAlertTriangle, FiCheckCircle, FiInbox, FiXCircle } from "react-icons/fi";
 import { Link } from "react-router-dom";
 
 import { useSelection, useTroubles } from "../api/queries";
 import type { Named, Trouble } from "../api/types";
+import { ClearAll } from "../clear/ClearAll";
 import { useClearDialog } from "../clear/ClearDialog";
 import { CountCards } from "../components/CountCards";
 import { Empty, Loaded } from "../components/Feedback";
@@ -31,15 +32,6 @@ export function TroublesView() {
   const { openClear, clearDialog } = useClearDialog();
 
   const list = { shown, linkTo: linkToSelect, onMore: limit < MOST_ROWS ? () => setLimit(MOST_ROWS) : undefined };
-  const clearAll = (kind: "failed" | "stale") => (
-    <Button
-      onClick={() => openClear({ subject: `all ${kind} tasks`, request: { [kind]: true } })}
-      size="2xs"
-      variant="ghost"
-    >
-      <FiRefreshCw /> Clear all {kind}
-    </Button>
-  );
   return (
     <Stack gap={4}>
       <Loaded query={troubles} what="failures">
@@ -49,12 +41,16 @@ export function TroublesView() {
             {shown ? (
               <Grid alignItems="start" gap={5} templateColumns={{ base: "minmax(0, 1fr)", lg: "360px minmax(0, 1fr)" }}>
                 <Stack gap={4}>
-                  <Section aside={counts.failed > 0 && clearAll("failed")} icon={<FiXCircle />} title="Root failures">
+                  <Section
+                    aside={counts.failed > 0 && <ClearAll kind="failed" onClear={openClear} />}
+                    icon={<FiXCircle />}
+                    title="Root failures"
+                  >
                     <TroubleList {...list} none="Nothing has failed." total={counts.failed} troubles={failures} />
                     <HiddenCount count={hidden.failed} noun="failure" />
                   </Section>
                   <Section
-                    aside={counts.stale > 0 && clearAll("stale")}
+                    aside={counts.stale > 0 && <ClearAll kind="stale" onClear={openClear} />}
                     icon={<FiAlertTriangle />}
                     title="Stale results"
                   >
