@@ -13,7 +13,18 @@ from bench.results import HEADING
 from tests.builders import REPO
 
 #: Modules whose `measure` gives lines of the table.
-ROWS = ("radius", "loading", "task_start", "clearing", "scale", "correction", "backfill", "handoff", "neighbour")
+ROWS = (
+    "radius",
+    "loading",
+    "task_start",
+    "clearing",
+    "scale",
+    "correction",
+    "backfill",
+    "handoff",
+    "neighbour",
+    "capacity",
+)
 #: Scripts that print tables of their own.
 SCRIPTS = ("deadlines", "deadlines_planning", "deadlines_live", "events", "web", "existing_dags")
 ONLY_IF_NAMED = ("faults",)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.cluster import Cluster, cluster
 from bench.results import Goal, Line, expect, faster, timed
-from bench.workloads import pipeline_file, shape
+from bench.workloads import pipeline_file, shape, without_offsets
 from tests.stack import wait_until
 
 STEPS, FIRST_DAY = 100, date(2026, 1, 1)
@@ -19,7 +19,7 @@ SIZES = {100: (7, 5), 1_000: (5, 3), 10_000: (3, 1)}
 def measure(quick: bool) -> Iterator[Line]:
     sizes = {100: (2, 1), 1_000: (2, 1)} if quick else SIZES
     # With no need across periods, Airflow's "downstream" is the blast radius.
-    reads = [[read._replace(offset=0) for read in inputs] for inputs in shape(STEPS)]
+    reads = without_offsets(shape(STEPS))
     keys = f"start: {FIRST_DAY}\nend: {_day(max(sizes) // STEPS + 20)}"
     with cluster({"dags/wide.yaml": pipeline_file("wide", reads, keys=keys)}) as airflow:
         airflow.seed("--parse")

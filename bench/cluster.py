@@ -12,18 +12,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx
+import psutil
 import psycopg
 
 from aftershock.cli.local.home import USER, Home
+from bench.results import expect
+from bench.workloads import small_pipeline
 from tests.builders import REPO
 from tests.production.postgres import Postgres
 from tests.production.processes import Process
 from tests.stack import BIN, Stack, free_port, wait_until
 
+SLOTS = 4
 _POSTGRES = {
     "shared_buffers": "1GB",
     "max_wal_size": "8GB",
     "shared_preload_libraries": "pg_stat_statements",
+}
+_FOR_LIVE = {
+    "dags/warm.yaml": small_pipeline("warm", json.dumps({f"t{n}": {"bash": "sleep 1"} for n in range(SLOTS)})),
+    # Workers are forked with Aftershock's modules imported, so the stock DAGs get the same favour.
+    ".airflow/plugins/preload.py": "import bench.stock_dags\n",
 }
 
 
@@ -46,10 +55,10 @@ class Cluster(Stack):
         self.env |= {
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database_url,
-            "AIRFLOW__CORE__PARALLELISM": "4",
+            "AIRFLOW__CORE__PARALLELISM": str(SLOTS),
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "86400",
             "NO_PROXY": "127.0.0.1",
-            "PYTHONPATH": str(REPO),
+            "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(REPO)])),
         }
         self.database = psycopg.connect(database_url.replace("+psycopg", ""), autocommit=True)
         self.sql("create extension if not exists pg_stat_statements")
@@ -87,6 +96,44 @@ class Cluster(Stack):
     def probe(self, *words: str) -> Any:
         """What `bench.probes` found, in a process that has this Airflow's settings."""
         return json.loads(self.run("python", "-m", "bench.probes", *words).output.splitlines()[-1])
+
+    def parse(self) -> None:
+        """Store the DAGs, with what `live` needs."""
+        self.write(_FOR_LIVE)
+        expect(self.probe("parse"), {}, "Import errors")
+
+    def finish(self, dag_id: str, timeout: float = 1200) -> float:
+        """Wait for all of a DAG's runs to succeed. Returns when its last task ended."""
+        still_open = "select count(*) from dag_run where dag_id = %s and state in ('queued', 'running')"
+        wait_until(lambda: not self.value(still_open, dag_id), f"the runs of {dag_id}", timeout, every=0.25)
+        expect(self.sql("select distinct state from dag_run where dag_id = %s", dag_id), [("success",)], dag_id)
+        return self.value("select max(end_date) from task_instance where dag_id = %s", dag_id).timestamp()
+
+    def clear(self, ref: str) -> None:
+        """As the page does it: a preview, then the clear."""
+        token = self.api("POST", "/aftershock/api/clear", json={"refs": [ref], "dry_run": True})["token"]
+        self.api("POST", "/aftershock/api/clear", json={"refs": [ref], "token": token})
+
+    def pause(self, dag_ids: list[str]) -> None:
+        """Returns once no task is running."""
+        self.sql("update dag set is_paused = true where dag_id = any(%s)", dag_ids)
+        wait_until(lambda: not self.sql("select 1 from task_instance where state in ('queued', 'running')"))
+
+    def process(self, name: str) -> psutil.Process:
+        # The API server renames its process.
+        return next(each for each in psutil.Process().children() if name in " ".join(each.cmdline()).replace("_", "-"))
+
+    def start_run(self, dag_id: str, day: int) -> str:
+        """For a day of January 2026. Returns the run's id."""
+        return self.trigger(dag_id, f"2026-01-{day:02}T00:00:00Z")[0]["dag_run_id"]
+
+    @contextmanager
+    def live(self, *more: str) -> Iterator[None]:
+        """An Airflow whose workers have run a task. The DAGs are parsed already, so it has no DAG processor."""
+        with self.running("api-server"), self.running("scheduler", *more):
+            self.start_run("warm", 1)
+            self.finish("warm")
+            yield
 
     @contextmanager
     def running(self, *names: str) -> Iterator[None]:

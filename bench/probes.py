@@ -3,9 +3,15 @@
 python -m bench.probes NAME [ARGUMENT...]
 """
 
+import gc
 import json
 import resource
 import sys
+import time
+from hashlib import sha256
+from importlib import import_module
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 from bench.results import timed
@@ -15,6 +21,37 @@ def parse() -> dict[str, str]:
     from aftershock.metadb.database import parse_dags
 
     return parse_dags()
+
+
+def load(file: str) -> dict[str, Any]:
+    """CPU seconds to import a DAG file and to serialize its DAGs, as a process of the DAG processor does."""
+    from airflow import settings
+    from airflow.dag_processing.dagbag import BundleDagBag
+    from airflow.serialization.serialized_objects import DagSerialization
+
+    from bench import peers
+
+    # Recording hand-written DAGs is a cost of ours, not of theirs.
+    settings.dag_policy = lambda dag: None
+    sys.path.append(str(peers.PACKAGES))
+    for module in ("aftershock.factory.loader", "bench.stock_dags", "dagfactory"):
+        import_module(module)
+    gc.freeze()
+    began = time.process_time()
+    bag = BundleDagBag(file, bundle_path=Path(file).parent, bundle_name="bench")
+    imported = time.process_time()
+    serialized = [DagSerialization.to_dict(dag)["dag"] for dag in bag.dags.values()]
+    ended = time.process_time()
+    edges = {
+        dag["dag_id"]: [
+            (task["task_id"], task.get("bash_command"), sorted(task.get("downstream_task_ids", ())))
+            for task in sorted((each["__var"] for each in dag["tasks"]), key=itemgetter("task_id"))
+        ]
+        for dag in serialized
+    }
+    digest = sha256(json.dumps(edges, sort_keys=True).encode()).hexdigest()
+    found = {"dags": len(edges), "errors": bag.import_errors, "digest": digest}
+    return {"import": imported - began, "whole": ended - began, "found": found}
 
 
 def ticks(count: str) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def store_estate(airflow: Cluster, tenants: int, steps: int) -> None:
     loader = (airflow.root / "dags" / "aftershock_dags.py").read_text()
     airflow.write({f"dags/aftershock_dags_{n}.py": loader for n in range(1, ceil(tenants * steps / TASKS_PER_LOADER))})
     airflow.write(
-        {"dags/estate.yaml": pipeline_file("estate", shape(steps), tenants, f"start: 2026-01-01\nend: {NEXT}")}
+        {"dags/estate.yaml": pipeline_file("estate", shape(steps), tenants, "start: 2026-01-01\ncatchup: false")}
     )
     airflow.env |= {
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "30",
@@ -63,7 +63,7 @@ def store_estate(airflow: Cluster, tenants: int, steps: int) -> None:
             every=1,
         )
     expect(airflow.sql("select stacktrace from import_error"), [], "Import errors")
-    failed = [f"--failed=estate__{name}.s{steps // 4}@{LAST}" for name in tenant_names(tenants)[::FAILING]]
+    failed = [f"--failed=estate__{name}.s1@{LAST}" for name in tenant_names(tenants)[::FAILING]]
     airflow.seed("--to", LAST, *failed)
     airflow.sql("vacuum task_instance")
 

@@ -1,0 +1,47 @@
+"""One trivial task from queued to ended, in a project of 250 tenants beside a project of one."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+
+from bench.cluster import Cluster, cluster
+from bench.results import Line, within
+from bench.workloads import pipeline_file, shape, tenant_names
+
+DAY = "2026-01-01"
+
+
+def measure(quick: bool) -> Iterator[Line]:
+    sizes, repeats = (20, 1200), 2 if quick else 7
+    with cluster({f"dags/{name}": text for steps in sizes for name, text in _one_file(steps, 1).items()}) as airflow:
+        airflow.parse()
+        airflow.seed(*(f"p{steps}" for steps in sizes), "--to", DAY)
+        with airflow.live():
+            for steps in sizes:
+                # A worker reads the files as they are now, and the tenant's own DAG is the same in each project.
+                projects = _one_file(steps, 1), _one_file(steps, 250), _many_files(steps)
+                turns = [list(map(partial(_rerun_last_step, airflow, steps), projects)) for _ in range(repeats + 1)]
+                alone, shared, apart = zip(*turns[1:], strict=True)
+                work = f"Start and run one task of {steps:,}"
+                yield Line(f"{work}, 250 tenants in one file", shared, "1 tenant", alone, within(0.2))
+                yield Line(f"{work}, 250 pipeline files", apart, "1 tenant", alone, within(0.2))
+
+
+def _one_file(steps: int, tenants: int) -> dict[str, str]:
+    own = "".join(f"\n  {name}: {{params: {{schema: {name}}}}}" for name in tenant_names(tenants))
+    return {f"own/p{steps}.yaml": pipeline_file(f"p{steps}", shape(steps), keys=f"start: {DAY}\ntenants:{own}")}
+
+
+def _many_files(steps: int) -> dict[str, str]:
+    text = pipeline_file("NAME", shape(steps))
+    return _one_file(steps, 1) | {f"own/{name}.yaml": text.replace("NAME", name) for name in tenant_names(250)[1:]}
+
+
+def _rerun_last_step(airflow: Cluster, steps: int, files: dict[str, str]) -> float:
+    shutil.rmtree(airflow.root / "dags" / "own")
+    airflow.write({f"dags/{name}": text for name, text in files.items()})
+    dag_id, step = f"p{steps}__t000", f"s{steps - 1}"
+    airflow.clear(f"{dag_id}.{step}@{DAY}")
+    airflow.finish(dag_id)
+    took = "select end_date - queued_dttm from task_instance where dag_id = %s and task_id = %s and working_set"
+    return airflow.value(took, dag_id, step).total_seconds()
