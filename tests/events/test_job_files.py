@@ -1,10 +1,12 @@
+import os
 from collections import Counter
 
 import pytest
 
 from aftershock.core.refs import task_named
+from aftershock.factory.dags import build_dag
 from aftershock.spec.project import load_project
-from tests.builders import REPO, errors, graph, needs, radius
+from tests.builders import REPO, errors, graph, needs, project, radius
 
 DAY = "@2026-07-17"
 
@@ -89,3 +91,11 @@ def test_the_example_has_28_jobs_in_six_layers():
     assert Counter(layers.values()) == dict(enumerate([6, 2, 2, 8, 5, 5]))
     assert layers == {name: body.spec.layer for name, body in project.definitions["etl"].bodies.items()}
     assert sum(step.external is not None for step in layout.steps.values()) == 22
+
+
+def test_a_step_that_publishes_keeps_its_own_callbacks():
+    text = "events: {redis: c, publish: true}\njobs: {a: {bash: 'true', on_failure_callback: os.getenv}}"
+    loaded = project(text)
+    task = build_dag(loaded.definitions["p0"], lambda: loaded.graph).get_task("a")
+    assert task.on_failure_callback[0] is os.getenv
+    assert (len(task.on_failure_callback), len(task.on_success_callback)) == (2, 1)

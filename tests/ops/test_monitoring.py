@@ -153,7 +153,7 @@ def test_failed_stuck_and_late_work_each_raise_an_alert(watched):
     [stuck] = kept(watched, "orphan", 1)
     assert stuck["title"] == "orphan is stuck on failing.d@2026-06-17"
     assert "nothing will create its run" in stuck["posted"]
-    late = kept(watched, "tardy", 1)[0]
+    [late] = kept(watched, "tardy", 1)
     assert late["kind"] == "late" and [each["task"] for each in late["tasks"]] == ["a"]
     assert late["deadlines"][0]["dag"] == "tardy"
     assert kept(watched, "own", 1) == ["task_failure"]
@@ -228,7 +228,8 @@ def test_statsd_gets_each_figure_once(watched, statsd):
 def test_a_successor_repeats_no_alert_and_reports_to_opentelemetry(watched, statsd):
     """It stops the Airflow, so it comes last."""
     jobs = Pipeline(watched, "traced")
-    jobs.trigger()
+    run = {"logical_date": f"{DAY}T00:00:00Z", "conf": {"airflow/trace_sampled": True}}
+    watched.api("POST", "/api/v2/dags/traced/dagRuns", json=run)
     start = jobs.start_of("a")
     jobs.answer(jobs.start_of("b"), "failed")
     kept(watched, "traced", 1)
@@ -247,6 +248,7 @@ def test_a_successor_repeats_no_alert_and_reports_to_opentelemetry(watched, stat
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.port}",
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
             "OTEL_METRIC_EXPORT_INTERVAL": "500",
+            "OTEL_BSP_SCHEDULE_DELAY": "200",
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
         }

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from airflow.configuration import conf
 
 from aftershock.core.alerts import Incident, failures, lateness, wants
+from aftershock.core.deadlines.live import will_run
 from aftershock.core.durations import format_duration
 from aftershock.core.overview import Overview
 from aftershock.core.stuck import Stuck
@@ -17,7 +18,7 @@ from aftershock.service.deadlines import deadlines_at_risk, overdue
 
 #: The most entries in any list of an alert, and in any list of its text.
 MAX_LISTED, MAX_SHOWN = 50, 8
-_VERDICTS = {"failed": "failed", "late": "passed the latest finish"}
+_TITLES = {"failed": "{tasks} failed", "stuck": "{dag} is stuck on {tasks}", "late": "{dag} is running late: {tasks}"}
 
 
 def incidents(overview: Overview, scheduling: bool) -> Iterator[Incident]:
@@ -25,7 +26,9 @@ def incidents(overview: Overview, scheduling: bool) -> Iterator[Incident]:
     if any(wants(dag, "failed") for dag in dags):
         yield from failures(overview)
     if any(wants(dag, "late") for dag in dags):
-        yield from lateness(overview, overdue(overview))
+        # Where nothing starts by itself, nobody expects a period that has no run.
+        expected = (each for each in overdue(overview) if scheduling or overview.snapshot.run(*each.task[::2]))
+        yield from lateness(overview, expected)
     yield from Stuck(overview, lambda name: live_estimates(overview, [name]).measured[name], scheduling).incidents()
 
 
@@ -42,7 +45,7 @@ def alert(overview: Overview, group: Sequence[Incident]) -> Document:
         "dag": dag.id,
         "pipeline": dag.pipeline,
         "tenant": dag.tenant,
-        "title": f"{dag.id} is stuck on {subject}" if first.kind == "stuck" else f"{subject} {_VERDICTS[first.kind]}",
+        "title": _TITLES[first.kind].format(dag=dag.id, tasks=subject),
         "count": len(group),
         "tasks": [_described(overview, each) for each in group[:MAX_LISTED]],
         "radius": {"count": len(radius), "tasks": list(map(graph.name, radius[:MAX_LISTED]))},
@@ -64,6 +67,8 @@ def _described(overview: Overview, incident: Incident) -> Document:
     reason = overview.reason(task)
     if overview.state(task) == "running":
         reason = "It is still running." if report.get("status") != "started" else "Its job has not answered."
+    elif run is None and will_run(overview, (dag.id, task.period)):
+        reason = "The scheduler has not created its run."
     if incident.kind == "late":
         reason += f" It had to finish by {since}."
     elif incident.kind == "stuck":

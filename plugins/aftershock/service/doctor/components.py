@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from airflow.configuration import conf
 
 from aftershock.core.declaration import encode
+from aftershock.core.declaration_keys import NOT_LOADED
 from aftershock.core.durations import format_duration
 from aftershock.core.findings import Finding, some_of
 from aftershock.core.overview import Overview
@@ -87,7 +88,7 @@ def import_errors() -> Iterator[Finding]:
         errors = read_import_errors(session)
     for file, trace in errors:
         # Ours lists every error in the pipeline files; any other ends with its exception.
-        _, is_ours, listed = trace.rpartition("These pipelines were not loaded.")
+        _, is_ours, listed = trace.rpartition(NOT_LOADED)
         detail = listed.strip()[:2000] if is_ours else trace.strip().rpartition("\n")[2][:500]
         remedy = "Mend the files that `aftershock check` names." if is_ours else "Mend the file."
         yield Finding("error", f"Airflow cannot import {file}: {detail}", remedy)
