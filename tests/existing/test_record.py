@@ -3,6 +3,7 @@
 import os
 import time
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 
 import pendulum
 import pytest
@@ -79,6 +80,14 @@ def test_date_functions_that_only_calculate(theirs, function, expected):
     assert needs(both, "down.read@2026-02-10") == [f"up.other@{period}" for period in expected]
     assert "down.read@2026-02-10" in radius(both, f"up.other@{expected[0]}")
     assert unknown(both, f"up.other@{expected[0]}") == []
+
+
+@pytest.mark.parametrize("module", ["airflow.sdk", "airflow.timetables.interval"])
+def test_timetables_from_either_package(module):
+    timetables = import_module(module)
+    up = upstream(timetables.CronDataIntervalTimetable("0 0 * * *", "UTC"))
+    down = waiting(timetables.DeltaDataIntervalTimetable(timedelta(days=1)), external_task_id="other")
+    assert [name[:20] for name in radius(graph(up, down), "up.other@2026-02-10")] == ["down.read@2026-02-10"]
 
 
 def test_a_date_function_with_side_effects_is_never_called(tmp_path):

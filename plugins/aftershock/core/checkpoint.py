@@ -133,7 +133,8 @@ class Checkpoint:
         facts: list[object] = []
         for dag_id, period in [(run.dag, run.period), *self.run_graph.inputs(run.dag, run.period)]:
             dag, other = self.graph.dags[dag_id], self.snapshot.run(dag_id, period)
-            facts.append(other and (other.fingerprint, dag.layout.digest, dag.calendar.kind, dag.calendar.zone))
+            if other:
+                facts.append((other.fingerprint, dag.layout.digest(period), dag.calendar.kind, dag.calendar.zone))
         return blake2b(repr(facts).encode(), digest_size=12).hexdigest()
 
     def _is_complete(self, run: Run) -> bool:

@@ -1,5 +1,6 @@
 """The declaration: DAGs, the steps that they share, and tasks."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -81,6 +82,7 @@ class Layout:
 
     def __init__(self, steps: Iterable[Step]) -> None:
         self.steps = {step.name: step for step in steps}
+        self._digests: dict[int, str] = {}
 
     @cached_property
     def order(self) -> list[str]:
@@ -100,19 +102,21 @@ class Layout:
     def skipped(self) -> frozenset[str]:
         return frozenset(name for name, step in self.steps.items() if step.skipped)
 
-    @cached_property
-    def digest(self) -> str:
-        """Differs whenever the steps that have tasks, or what they need, differ."""
-        shape = [
-            (
-                step.name,
-                step.first,
-                step.skipped,
-                [(need.target, str(need.rule), need.order_only) for need in step.needs],
+    def digest(self, period: int) -> str:
+        """Differs whenever the steps that have tasks in the period, or what they need, differ."""
+        begun = bisect_right(self._late_starts, period)
+        if begun not in self._digests:
+            shape = sorted(
+                (step.name, step.skipped, [(need.target, str(need.rule), need.order_only) for need in step.needs])
+                for step in self.steps.values()
+                if step.first is None or step.first <= period
             )
-            for step in self.steps.values()
-        ]
-        return blake2b(repr(shape).encode(), digest_size=12).hexdigest()
+            self._digests[begun] = blake2b(repr(shape).encode(), digest_size=12).hexdigest()
+        return self._digests[begun]
+
+    @cached_property
+    def _late_starts(self) -> list[int]:
+        return sorted(step.first for step in self.steps.values() if step.first is not None)
 
     @cached_property
     def has_parked_steps(self) -> bool:
@@ -120,7 +124,7 @@ class Layout:
 
     @cached_property
     def has_late_steps(self) -> bool:
-        return any(step.first is not None for step in self.steps.values())
+        return bool(self._late_starts)
 
     @cached_property
     def ranks(self) -> dict[str, int]:

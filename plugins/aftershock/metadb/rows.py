@@ -7,7 +7,8 @@ from typing import Any
 from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.taskinstance import TaskInstance
-from sqlalchemy import ColumnElement, and_, func, or_, select
+from airflow.utils.sqlalchemy import UtcDateTime
+from sqlalchemy import ColumnElement, Dialect, TypeDecorator, and_, func, or_, select, type_coerce
 from sqlalchemy.orm import Session
 
 from aftershock.core.snapshot import Attempt, Run, merged
@@ -26,6 +27,20 @@ RUN_COLUMNS = (
 
 def instant(moment: datetime | None) -> float | None:
     return moment.timestamp() if moment else None
+
+
+class _Instant(TypeDecorator[float]):
+    impl = UtcDateTime
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> float | None:
+        return instant(value)
+
+
+def _as_instant(session: Session, column: Any) -> Any:
+    """Making dates in Python is most of the cost of a row, and PostgreSQL can spare us that without losing digits."""
+    is_postgres = session.get_bind().dialect.name == "postgresql"
+    return func.date_part("epoch", column) if is_postgres else type_coerce(column, _Instant)
 
 
 def to_run(row: Any) -> Run:
@@ -69,16 +84,17 @@ class Rows:
     def attempts(self, wanted: Collection[Run]) -> Mapping[Run, dict[str, Attempt]]:
         by_id = {(run.dag, run.run_id): run for run in wanted}
         found: dict[tuple[str, str], dict[str, Attempt]] = {key: {} for key in by_id}
-        columns = tasks.dag_id, tasks.run_id, tasks.task_id, tasks.state, tasks.start_date, tasks.end_date
+        dates = (_as_instant(self.session, column) for column in (tasks.start_date, tasks.end_date))
+        columns = tasks.dag_id, tasks.run_id, tasks.task_id, tasks.state, *dates
         # Most unfinished rows are alike, and can share one value.
         undated: dict[tuple[object, ...], Attempt] = {}
         for condition in in_runs(tasks, by_id):
             rows = self.session.connection().execute(
                 select(*columns, tasks.pool, tasks.try_number).where(CURRENT, condition)
             )
-            for dag, run_id, task_id, state, started, ended, pool, tries in rows:
+            for dag, run_id, task_id, state, started, ended, pool, tries in rows.all():
                 if started or ended:
-                    attempt = Attempt(state, started and started.timestamp(), ended and ended.timestamp(), pool, tries)
+                    attempt = Attempt(state, started, ended, pool, tries)
                 elif (attempt := undated.get((state, pool, tries))) is None:  # type: ignore[assignment]
                     attempt = undated[state, pool, tries] = Attempt(state, None, None, pool, tries)
                 if state != "removed" and (known := found[dag, run_id].setdefault(task_id, attempt)) is not attempt:

@@ -47,15 +47,20 @@ def _schedule(dag: DAG) -> Record:
     schedule: Record = {"since": min((each.timestamp() for each in starts if each), default=None)}
     schedule["until"] = dag.end_date and dag.end_date.timestamp()
     with suppress(AftershockError):
-        zone = getattr(timetable, "timezone", None) or dag.timezone
+        zone = _setting(timetable, "timezone") or dag.timezone
         schedule["zone"] = zone_name(str(getattr(zone, "name", zone)))
-        delta, expression = getattr(timetable, "delta", None), getattr(timetable, "expression", None)
+        delta, expression = _setting(timetable, "delta"), _setting(timetable, "expression")
         if isinstance(delta, timedelta) and delta >= timedelta(seconds=1):
             schedule |= {"every": int(delta.total_seconds()), "scheduled": True}
         elif isinstance(expression, str):
             kind = calendar(cron_presets.get(expression, expression), schedule["zone"]).kind
             schedule |= {"period": kind, "scheduled": True}
     return schedule
+
+
+def _setting(timetable: object, name: str) -> Any:
+    """The timetables of `airflow.timetables`, which older DAGs import, keep theirs under private names."""
+    return getattr(timetable, name, None) or getattr(timetable, f"_{name}", None)
 
 
 def _task(task: Any, grid: Calendar, has_setups: bool) -> Record:
