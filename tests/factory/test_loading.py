@@ -1,8 +1,14 @@
 """Which DAGs a loader file gives: to the DAG processor, to a starting task, and when some files are broken."""
 
+import os
+import subprocess
+import sys
+from textwrap import dedent
+
 import pytest
 
 from bench.workloads import pipeline_file, shape, small_pipeline
+from tests.builders import write
 
 
 @pytest.fixture
@@ -93,3 +99,21 @@ def test_a_tenant_that_airflow_refuses_is_reported(load):
     bag = load({"p.yaml": small_pipeline("p") + tenants})
     assert sorted(bag.dags) == ["p__a", "p__c"]
     assert "nowhere" in bag.import_errors["aftershock_errors.py"]
+
+
+def test_a_celery_worker_can_preload_all_that_a_starting_task_imports(folder):
+    write(folder, {"p.yaml": small_pipeline("p")})
+    script = f"""
+        import sys
+        from airflow.providers.celery.executors.celery_executor_utils import app
+        app.loader.import_default_modules()
+        before = set(sys.modules)
+        from aftershock.factory.loader import load_dags
+        print(list(load_dags({str(folder / "aftershock_dags.py")!r})), set(sys.modules) - before)
+    """
+    env = {
+        "AIRFLOW__CELERY__EXTRA_CELERY_CONFIG": '{"imports": ["aftershock.factory.preload"]}',
+        "_AIRFLOW_PARSING_CONTEXT_DAG_ID": "p",
+    }
+    printed = subprocess.check_output([sys.executable, "-c", dedent(script)], env=os.environ | env, text=True)
+    assert printed.splitlines()[-1] == "['p'] set()"

@@ -17,12 +17,25 @@ from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
 from aftershock.factory.dags import build_dag
 from aftershock.factory.vetting import Vetting
 from aftershock.spec.definition import Definition
+from aftershock.spec.fields import Block
 from aftershock.spec.loaders import loaders_beside, project_root
 from aftershock.spec.problems import PlacedError, Problems
 from aftershock.spec.project import Project, load_one, load_project
-from aftershock.spec.schema import PipelineSpec
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Loading makes many objects and no garbage, and Python's collector would go over them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collection()
 def load_dags(loader: str, path: str | Path | None = None) -> dict[str, DAG]:
     """The DAGs of every sound pipeline file under `path`, by default the folder of `loader` (pass `__file__`).
 
@@ -62,18 +75,18 @@ def raise_errors(problems: Problems) -> None:
         raise AftershockError("\n\n".join(["These pipelines were not loaded.", *map(str, errors[:50])]))
 
 
+@_no_collection()
 def build_sound(project: Project, dag_ids: Iterable[str], load_graph: Callable[[], Graph]) -> dict[str, DAG]:
     """Build what can be built, and add the rest to the project's problems. A starting task gets only its own DAG."""
     dags = {}
     only, vetting = get_parsing_context().dag_id, Vetting()
-    with _no_collection():
-        for definition in (project.definitions[dag_id] for dag_id in dag_ids if only in (None, dag_id)):
-            try:
-                dag = build_dag(definition, load_graph)
-                vetting.check(dag, definition)
-                dags[dag.dag_id] = dag
-            except PlacedError as error:
-                project.problems.error(error.place, str(error), definition.dag.pipeline)
+    for definition in (project.definitions[dag_id] for dag_id in dag_ids if only in (None, dag_id)):
+        try:
+            dag = build_dag(definition, load_graph)
+            vetting.check(dag, definition)
+            dags[dag.dag_id] = dag
+        except PlacedError as error:
+            project.problems.error(error.place, str(error), definition.dag.pipeline)
     return dags
 
 
@@ -81,7 +94,10 @@ def warm_up() -> None:
     """Do now the imports and set-up that starting a task would."""
     import_module("airflow.sdk.execution_time.task_runner")
     import_module("airflow.dag_processing.dagbag")
-    PipelineSpec.model_rebuild()
+    blocks = Block.__subclasses__()
+    for block in blocks:
+        block.model_rebuild()
+        blocks += block.__subclasses__()
 
 
 def make_importable(folder: Path) -> None:
@@ -89,18 +105,6 @@ def make_importable(folder: Path) -> None:
     for each in (project_root(folder), folder if folder.is_dir() else folder.parent):
         if str(each) not in sys.path:
             sys.path.append(str(each))
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Loading makes many objects and no garbage, and Python's collector would go over them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _whole_graph(project: Project) -> Graph:
