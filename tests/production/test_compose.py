@@ -1,11 +1,14 @@
 import os
 import shutil
 import subprocess
+import sys
 from importlib.metadata import version
+from zipfile import ZipFile
 
 import pytest
 import yaml
 
+from tests.builders import REPO
 from tests.production import compose
 from tests.services import require
 
@@ -66,4 +69,13 @@ def test_every_service_that_stays_up_has_a_health_check():
 
 
 def test_the_image_is_of_the_airflow_that_is_tested():
-    assert f"FROM apache/airflow:{version('apache-airflow')}\n" in compose.FILE.with_name("Dockerfile").read_text()
+    assert f"FROM apache/airflow:{version('apache-airflow')}\n" in (REPO / "Dockerfile").read_text()
+
+
+def test_the_package_builds_from_what_dockerignore_lets_through(tmp_path):
+    lines = (REPO / ".dockerignore").read_text().splitlines()
+    for name in (line[1:] for line in lines if line.startswith("!")):
+        (shutil.copytree if (REPO / name).is_dir() else shutil.copy)(REPO / name, tmp_path / name)
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "--target", "wheel"], cwd=tmp_path, check=True)
+    with ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
+        assert "aftershock/web/static/aftershock.js" in wheel.namelist()
