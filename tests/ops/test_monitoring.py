@@ -51,6 +51,24 @@ def moody(context):
 def own_callback(context):
     keep("own", context["reason"])
 """
+IDLE_LOOK = """
+from airflow import settings
+from sqlalchemy import event
+
+from aftershock.metadb.mirror import Mirror
+from aftershock.reconciler.alerts import Alerts
+from aftershock.reconciler.metrics import Metrics
+from aftershock.reconciler.tick import Tick
+
+watchers, mirror, verbs = (Alerts(), Metrics()), Mirror(), set()
+event.listen(settings.engine, "before_cursor_execute", lambda _, __, sql, *rest: verbs.add(sql.split()[0]))
+with mirror.view() as overview:
+    for _ in range(2):
+        verbs.clear()
+        for watcher in watchers:
+            watcher.look(Tick(overview, overview.now, set(), {}, {}, False, mirror, print, job=1))
+print(*sorted(verbs))
+"""
 CHAT = "notifier: include.notifiers.Chat, args: {channel: '#{{ alert.pipeline }}'}"
 PIPELINES = {
     "failing": f"""
@@ -225,7 +243,7 @@ def test_statsd_gets_each_figure_once(watched, statsd):
     assert sum(values("events.applied")) >= 4
 
 
-def test_a_successor_repeats_no_alert_and_reports_to_opentelemetry(watched, statsd):
+def test_a_successor_writes_nothing_repeats_no_alert_and_reports_to_opentelemetry(watched, statsd):
     """It stops the Airflow, so it comes last."""
     jobs = Pipeline(watched, "traced")
     run = {"logical_date": f"{DAY}T00:00:00Z", "conf": {"airflow/trace_sampled": True}}
@@ -239,6 +257,7 @@ def test_a_successor_repeats_no_alert_and_reports_to_opentelemetry(watched, stat
     watched.stop()
     watched.second.kill()
     watched.sql("update job set state = 'failed'")
+    assert watched.command("-c", IDLE_LOOK, program="python").stdout.splitlines()[-1] == "BEGIN SELECT"
 
     with listeners.collector() as collector:
         env = {
@@ -248,6 +267,7 @@ def test_a_successor_repeats_no_alert_and_reports_to_opentelemetry(watched, stat
             "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.port}",
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
             "OTEL_METRIC_EXPORT_INTERVAL": "500",
+            "OTEL_TRACES_EXPORTER": "otlp_proto_http",
             "OTEL_BSP_SCHEDULE_DELAY": "200",
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
