@@ -1,11 +1,13 @@
 """The share of tenants on time under each policy, on generated workloads. No figure depends on the machine.
 
-python -m bench.deadlines [--quick]
+python -m bench.deadlines [--quick] [--size SIZE] [--plot FILE.png]
 """
 
 import argparse
 from collections import Counter
+from pathlib import Path
 
+from aftershock.cli.deadline_plot import save_plot
 from aftershock.core.deadlines.estimates import Capacity
 from aftershock.core.deadlines.period_plan import plan_period
 from aftershock.core.deadlines.policies import POLICIES, simulate
@@ -28,11 +30,22 @@ def misses(tenants: int, steps: int, slots: int, load: float, late: float, seeds
     return missed
 
 
+def plot(path: Path) -> None:
+    tenants, steps, slots, _ = SIZES["50x20"]
+    graph, estimates = workload(tenants, steps, slots, max(TARGETS), 0, NOISE)
+    plan = plan_period(graph, PERIOD, estimates)
+    results = [simulate(plan.work, plan.releases, Capacity(slots), policy) for policy in POLICIES]
+    save_plot(path, f"{tenants} tenants on {slots} slots, at {max(TARGETS):.0%} load", results)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="the small size only, with 3 seeds")
     parser.add_argument("--size", choices=SIZES, help="one size only")
+    parser.add_argument("--plot", type=Path, help="draw one overloaded day instead")
     args = parser.parse_args()
+    if args.plot:
+        return plot(args.plot)
     print("| Size | Load | Start |", " | ".join(POLICIES), "| Misses: save-most, best other | Targets |")
     print("|---" * (len(POLICIES) + 5) + "|")
     for size in ["50x20"] if args.quick else [args.size] if args.size else SIZES:

@@ -238,6 +238,8 @@ def test_a_failure_blocks_the_forecast_and_history_gives_the_mean_of_the_last_fi
     row = next(row for row in airflow.cli("forecast")["dags"] if row["dag"] == "dl_past")
     assert (row["verdict"], row["expected_finish"], row["reason"]) == ("blocked", None, "It failed.")
     assert row["deciding_task"]["task"] == "s0"
+    printed = airflow.command("forecast").stdout
+    assert any(line.split()[:2] == ["dl_past", str(YEAR)] and "blocked" in line for line in printed.splitlines())
 
     open_pool(airflow, "dl_past", 1)
     preview = airflow.api("POST", "/aftershock/api/clear", json={"refs": [f"dl_past.s0@{YEAR}"], "dry_run": True})

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(answer: Forecast) -> None:
-    table = Table("DAG", "Period", "Deadline", "Finish", "Slack", "", "30 days", box=None, pad_edge=False)
+    table = Table("DAG", "Period", "Deadline", "Finish", "Slack", "Verdict", "30 days", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
     for row in answer["dags"]:
         met, missed = row["adherence"]["met"], row["adherence"]["missed"]
