@@ -16,7 +16,7 @@ x-environment: &environment
   AIRFLOW__CELERY__BROKER_URL: redis://:${REDIS_PASSWORD:?see .env.example}@redis:6379/0
   AIRFLOW__CELERY__WORKER_CONCURRENCY: "8"
   # Imported once by each worker, and not again by every task that it forks.
-  AIRFLOW__CELERY__EXTRA_CELERY_CONFIG: '{"imports": ["aftershock.factory.loader"]}'
+  AIRFLOW__CELERY__EXTRA_CELERY_CONFIG: '{"imports": ["aftershock.factory.preload"]}'
   # For each scheduler. A task that has reached Celery's queue can no longer be overtaken by a more urgent one,
   # so the schedulers together queue no more than the workers can run.
   AIRFLOW__CORE__PARALLELISM: "8"

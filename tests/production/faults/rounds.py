@@ -58,6 +58,8 @@ def fault_round(cluster, seed, deck=DECK):
         _let_work_go_on(on_call, rng)
         log.info("seed %s: %s", seed, fault)
         getattr(injections, fault)()
+        # A later rerun could cover up a wrong output, so whatever counts as done is checked now.
+        _check_outputs(on_call, on_call.status(), counts)
     return _judge(on_call, counts)
 
 
@@ -103,9 +105,8 @@ def _judge(on_call, counts):
     estate, findings = on_call.estate, on_call.findings
     try:
         status = _come_to_rest(on_call)
-        # Even before any recovery, whatever counts as done has to be right.
-        findings += _wrong_outputs(on_call, status)
         while any(status.values()):
+            _check_outputs(on_call, status, counts)
             log.info("recovering from %s", {kind: len(tasks) for kind, tasks in status.items()})
             counts["recoveries"] += 1
             if counts["recoveries"] > _MAX_RECOVERIES:
@@ -113,8 +114,7 @@ def _judge(on_call, counts):
             on_call.clear(failed=True)
             on_call.clear(stale=True)
             status = _come_to_rest(on_call)
-        findings += _wrong_outputs(on_call, status)
-        counts["outputs checked"] = len(estate.tasks)
+        _check_outputs(on_call, status, counts)
     except Hang as hang:
         findings.append(f"hang: {hang}")
     findings += on_call.journal.findings(estate.dags, on_call.undone_by_hand)
@@ -141,10 +141,11 @@ def _come_to_rest(on_call):
         time.sleep(1)
 
 
-def _wrong_outputs(on_call, status):
+def _check_outputs(on_call, status, counts):
     not_done = set().union(*map(names, status.values()))
-    return [
-        f"wrong output: {task}"
-        for task, right in on_call.estate.clean_run(on_call.store).items()
-        if task not in not_done and on_call.store.read(task, "output") != right
-    ]
+    for task, right in on_call.estate.clean_run(on_call.store).items():
+        if task not in not_done:
+            counts["outputs checked"] += 1
+            if on_call.store.read(task, "output") != right:
+                log.info("wrong output: %s", task)
+                on_call.findings.append(f"wrong output: {task}")
