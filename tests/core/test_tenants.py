@@ -1,7 +1,8 @@
 import pytest
 
+from aftershock.core.declared_inputs import declared_inputs
 from aftershock.core.model import Deadline
-from aftershock.core.refs import tasks_named
+from aftershock.core.refs import task_named, tasks_named
 from tests.builders import errors, graph, needs, project, radius
 from tests.core.helpers import pipeline
 
@@ -75,6 +76,12 @@ def test_needs_between_pipelines_pair_tenants_or_span_them(sales):
     assert needs(sales.graph, "overall.all@2026-07-01") == [
         f"sales__{step}@2026-07-01" for step in ("acme.loyalty", "globex.extract", "umbrella.loyalty")
     ]
+
+
+def test_a_python_step_asks_for_every_tenant_as_the_need_is_written(sales):
+    inputs = declared_inputs(sales.graph, task_named(sales.graph, f"overall.all{DAY}"))
+    assert [period.name for period in inputs["sales.loyalty"]] == ["2026-07-16", "2026-07-17"]
+    assert [period.name for period in inputs["sales__acme.loyalty"]] == ["2026-07-17"]
 
 
 def test_a_shared_step_blocks_every_tenant_and_a_tenant_blocks_no_other(sales):

@@ -147,6 +147,7 @@ def test_which_files_are_read(tmp_path):
     (tmp_path / "dags/link").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "dags/deep/loop").symlink_to(tmp_path / "dags")
     loaded = load_project(tmp_path / "dags")
+    (tmp_path / "dags/0.yaml").symlink_to(tmp_path / "gone")
     assert (sorted(loaded.graph.dags), loaded.problems.errors) == (["a", "b", "c", "linked", "nightly"], [])
     for name, dag in loaded.graph.dags.items():
         assert encode(load_one(tmp_path / "dags", name).dag) == encode(dag)

@@ -223,7 +223,7 @@ LAUGHS = "x-0: &a0 [a, a]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{
 PAST_LIMITS = {
     "16 MiB": "# padding\n" * 1_700_000,
     "50 levels": "params: {a: " + "[" * 100_000,
-    "2,000,000 values": LAUGHS,
+    "1,000,000 values": LAUGHS,
     "deeper than the limit": "x-0: &a0 [a]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(60)),
     "no finished anchor": "params: &self {a: *self}\n",
     "10,000 tenants": f"tenants: {list(range(10_001))}\n",
@@ -239,3 +239,5 @@ def test_a_file_past_a_limit_is_refused(words):
 def test_a_flood_of_errors_is_cut_short():
     found = errors(pipeline("p", "day", tasks={f"s{place}": {"bsh": "x"} for place in range(250)}))
     assert len(found) == 201 and "50 more errors" in found[-1][1]
+    found = errors(pipeline("p", "day", {f"s{place}": f"gone{place}" for place in range(250)}))
+    assert len(found) == 101 and "not checked" in found[-1][1]

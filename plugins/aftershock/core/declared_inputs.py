@@ -21,7 +21,10 @@ def declared_inputs(graph: Graph, task: Task) -> Inputs:
         newest = latest(mine, on, task.period)
         found = {period - newest: on.period(period) for period in each.periods}
         own = f"{each.dag.pipeline}.{each.step}" if each.dag.id != task.dag else each.step
-        for name in dict.fromkeys([each.need.target, own]):
+        # A need on every tenant is kept as one for each, and is asked for as it was written.
+        tenant = graph.dags.get(each.need.pipeline or "")
+        written = f"{tenant.pipeline}.{each.need.step}" if tenant else each.need.target
+        for name in dict.fromkeys([written, each.need.target, own]):
             periods.setdefault(name, set()).update(found.values())
             waived = dict.fromkeys(period - newest for span in each.waived for period in span)
             offsets[name] = {**waived, **offsets.get(name, {}), **found}

@@ -13,6 +13,7 @@ from aftershock.core.needs import Need, Offset, Overlap, Rule, Window, link
 from aftershock.spec.problems import Place, Problems
 from aftershock.spec.schema import MAX_WINDOW
 
+_MAX_FAULTS = 100
 _MAX_YEARS = 200
 _MAX_REACH = _MAX_YEARS * 366 * DAY
 _TO_DATE = {"d": "day", "w": "week", "m": "month", "q": "quarter", "y": "year"}
@@ -22,27 +23,36 @@ _LAST_OF = {"day": "-1d", "week": "-1w", "month": "-1m", "quarter": "-1q", "year
 def check_needs(graph: Graph, problems: Problems, is_elsewhere: Callable[[str], bool], vague: Container[str]) -> None:
     """`is_elsewhere` says of a pipeline that is not in the graph whether it exists all the same. The `vague` ones
     have errors in their calendar, span or tenants, so only names can be checked there."""
-    too_long, was_broken = set(), set(problems.broken)
+    was_broken = set(problems.broken)
+    #: Pipelines whose needs may reach too far to unroll.
+    unsafe: set[str] = set()
     wanted = {key if key[0] else (dag.pipeline, key[1]) for dag in _one_of_each(graph) for key in dag.layout.readers}
+
+    def is_checkable(dag: Dag, step: Step, need: Need) -> bool:
+        if step.skipped and (dag.pipeline, step.name) not in wanted:
+            return False
+        # SQL that reads what a broken pipeline may write waits for it, and is not at fault.
+        if need.pipeline in vague or (need.table and need.pipeline in was_broken):
+            return False
+        return need.pipeline in graph.pipelines or not need.pipeline or not is_elsewhere(need.pipeline)
+
     for group in graph.groups:
-        dag = next(iter(group.values()))
+        dag, faults = next(iter(group.values())), 0
         by_end = {each.last: each for each in reversed(group.values())}
-        for (pipeline, _), readers in dag.layout.readers.items():
-            is_known = pipeline in graph.pipelines or pipeline in graph.dags
-            if pipeline and (pipeline in vague or (not is_known and is_elsewhere(pipeline))):
-                continue
-            for step, need in readers:
-                is_idle = step.skipped and (dag.pipeline, step.name) not in wanted
-                # SQL that reads what a broken pipeline may write waits for it, and is not at fault.
-                if is_idle or (need.table and pipeline in was_broken):
-                    continue
-                place, dags = Place(need.file, need.line), (group if pipeline else by_end).values()
-                if fault := _fault(graph, dags, need, names_only=dag.pipeline in vague):
-                    problems.error(place, fault, dag.pipeline)
-                    too_long |= {dag.pipeline} if "the limit of" in fault else set()
-                elif not pipeline and dag.pipeline not in vague:
-                    _check_past(dag, step, need, place, problems)
-    sound = [dag for dag in graph.dags.values() if dag.pipeline not in too_long]
+        needs = [(step, need) for step in dag.layout.steps.values() for need in step.needs]
+        for step, need in (pair for pair in needs if is_checkable(dag, *pair)):
+            place, dags = Place(need.file, need.line), (group if need.pipeline else by_end).values()
+            if faults == _MAX_FAULTS:
+                problems.error(place, "Needs from here on were not checked. Mend the ones shown first.", dag.pipeline)
+                unsafe.add(dag.pipeline)
+                break
+            if fault := _fault(graph, dags, need, names_only=dag.pipeline in vague):
+                problems.error(place, fault, dag.pipeline)
+                faults += 1
+                unsafe |= {dag.pipeline} if "the limit of" in fault else set()
+            elif not need.pipeline and dag.pipeline not in vague:
+                _check_past(dag, step, need, place, problems)
+    sound = [dag for dag in graph.dags.values() if dag.pipeline not in unsafe]
     if any(dag.pipeline in vague for dag in sound):
         sound = [_own_run_alone(dag) if dag.pipeline in vague else dag for dag in sound]
     _check_cycles(graph if sound == list(graph.dags.values()) else Graph(sound), problems)

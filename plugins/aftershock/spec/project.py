@@ -18,6 +18,7 @@ from aftershock.spec.loaders import project_root
 from aftershock.spec.need_checks import check_needs
 from aftershock.spec.problems import Place, PlacedError, Problems
 from aftershock.spec.schema import JobsSpec, PipelineSpec
+from aftershock.spec.tenant_needs import with_tenants_named
 from aftershock.spec.validation import validate
 from aftershock.spec.yaml_tree import MAX_BYTES, Map, Text, find, read_documents, schema_key
 
@@ -84,19 +85,26 @@ def load_project(path: Path | str, declared: Sequence[tuple[PipelineSpec, Origin
 
     graph = Graph(definition.dag for definition in (definitions | dated).values())
     check_needs(graph, problems, is_elsewhere, loader.vague)
-    if problems.broken:
-        graph = Graph(dag for dag in graph.dags.values() if dag.pipeline not in problems.broken)
-    return Project(loader.root, dated, problems, graph)
+    dated = with_tenants_named(dated, problems.broken)
+    sound = Graph(each.dag for each in dated.values() if each.dag.pipeline not in problems.broken)
+    return Project(loader.root, dated, problems, sound)
 
 
 def load_one(path: Path, dag_id: str) -> Definition | None:
     """One DAG, from its own file alone and with no checks across the project: all that starting a task takes."""
     loader = _Loader(path, only=dag_id)
-    for file in files_under(path, ".yaml", ".yml"):
-        with file.open("rb") as stream:
+
+    def may_define(name: str) -> bool:
+        return bool(name) and (dag_id == name or dag_id.startswith(f"{name}__"))
+
+    # Most files are named after their pipeline, and then no other has to be opened.
+    for file in sorted(files_under(path, ".yaml", ".yml"), key=lambda file: not may_define(file.stem)):
+        with suppress(OSError), file.open("rb") as stream:
             names = {name.decode() for _, name in _OURS.findall(stream.read(MAX_BYTES))} | {file.stem}
-        if any(name and (dag_id == name or dag_id.startswith(f"{name}__")) for name in names):
-            loader.read(file)
+            if any(map(may_define, names)):
+                loader.read(file)
+        if dag_id in loader.definitions:
+            break
     return None if loader.problems.broken else loader.definitions.get(dag_id)
 
 

@@ -14,7 +14,7 @@ from aftershock.spec.problems import Place, PlacedError
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 50
-MAX_VALUES = 2_000_000
+MAX_VALUES = 1_000_000
 DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,17})?\.[0-9]+|-?[0-9](?:\.[0-9]+)?e[+-][0-9]{1,2}")
 _BOOLEANS = {"true": True, "false": False}
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
