@@ -88,6 +88,8 @@ def test_a_tenant_is_removed_and_a_file_is_broken(airflow):
 
     airflow.add({"dags/shops.yaml": shops + "[open]"}, "shops__open")
     scene.wait_for("sum@07", "success")
+    # As the DAG processor does, about a minute later.
+    airflow.sql("update dag set is_stale = true where dag_id = 'shops__shut'")
     wait_until(lambda: "shops__shut" not in failed())
 
 

@@ -6,14 +6,20 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from airflow import settings
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_random_exponential
+
+from aftershock.core.errors import AftershockError
 
 Item = TypeVar("Item")
 _SQLITE_BUSY_MS = 300_000
 #: Deadlock, serialization failure and lock timeout, as PostgreSQL and MySQL number them.
 _LOCK_CONFLICTS = {"40P01", "40001", "55P03", 1213, 1205}
+
+
+class DatabaseDown(AftershockError):
+    exit_code = 1
 
 
 @contextmanager
@@ -38,11 +44,20 @@ def writing() -> Iterator[Session]:
         session.commit()
 
 
-def _session() -> Session:
+@contextmanager
+def _session() -> Iterator[Session]:
     # Airflow's own helpers commit and close the thread's scoped session, so ours is never that one.
     assert settings.NonScopedSession
-    session: Session = settings.NonScopedSession()
-    return session
+    try:
+        with settings.NonScopedSession() as session:
+            yield session
+    except OperationalError as error:
+        if (error.statement and not error.connection_invalidated) or _is_lock_conflict(error):
+            raise
+        raise DatabaseDown(
+            "Airflow's database does not answer. A change is applied whole or not at all: once it is back, "
+            "look at the status, and try again."
+        ) from error
 
 
 def session_of(row: object) -> Session | None:

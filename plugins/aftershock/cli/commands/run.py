@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
     add_period_options(parser)
     parser.add_argument("--serve", action="store_true", help="stay up for the web UI, clears and backfills")
     parser.add_argument("--schedule", action="store_true", help="stay up, and start new periods as they fall due")
-    parser.add_argument("--port", type=int, help="default: 8080 if it is free")
+    parser.add_argument("--port", type=int, help="default: a free one, with --serve 8080 if it is")
 
 
 def run(args: Namespace) -> int:
@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     project = context.project(args, args.pipelines)
     tasks = _tasks_asked(args, project)
     stays_up = args.serve or args.schedule
-    port = pick_port(args.port)
+    port = pick_port(args.port, for_people=stays_up)
     home = Home(Path(os.environ.get("AIRFLOW_HOME") or project.root / context.LOCAL_HOME).expanduser(), args.dags)
     os.environ["AIRFLOW_HOME"] = str(home.folder)
     is_free = home.claim()

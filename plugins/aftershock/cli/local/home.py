@@ -18,8 +18,9 @@ _PREFERRED_PORT = 8080
 USER = "admin"
 
 
-def pick_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted is not None else [_PREFERRED_PORT, 0]:
+def pick_port(wanted: int | None, for_people: bool) -> int:
+    """A port that nobody will type is any free one, so that two runs starting at once do not go for the same."""
+    for port in [wanted] if wanted is not None else [_PREFERRED_PORT, 0] if for_people else [0]:
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
