@@ -19,9 +19,10 @@ from aftershock.metadb.clearing import Authorize
 from aftershock.metadb.marks import write_acceptances
 from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.runs import bring_up_to_date, create_run, lock_runs, requeue
-from aftershock.metadb.sessions import retrying, to_datetime, writing
+from aftershock.metadb.sessions import explaining_outages, retrying, to_datetime, writing
 
 
+@explaining_outages()
 @retrying
 def accept(
     mirror: Mirror, refs: Iterable[str], user: str, note: str | None = None, authorize: Authorize | None = None

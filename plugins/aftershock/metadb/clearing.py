@@ -19,7 +19,7 @@ from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.next_tries import open_next_tries, remembering_dag_versions
 from aftershock.metadb.rows import CURRENT, in_runs, tasks
 from aftershock.metadb.runs import bring_up_to_date, lock_runs, requeue
-from aftershock.metadb.sessions import in_batches, retrying, writing
+from aftershock.metadb.sessions import explaining_outages, in_batches, retrying, writing
 
 Authorize = Callable[[set[str]], None]
 _TASKS_AT_ONCE = 2000
@@ -32,6 +32,7 @@ class PlanChanged(AftershockError):
         self.plan = plan
 
 
+@explaining_outages()
 def apply_clear(
     mirror: Mirror, request: ClearRequest, user: str, token: str | None = None, authorize: Authorize | None = None
 ) -> ClearPlan:

@@ -7,7 +7,7 @@ from sqlalchemy import inspect, make_url, update
 from sqlalchemy.exc import DBAPIError
 
 from aftershock.core.errors import AftershockError
-from aftershock.metadb.sessions import DatabaseDown, reading, writing
+from aftershock.metadb.sessions import reading, writing
 
 
 def is_set_up() -> bool:
@@ -17,9 +17,8 @@ def is_set_up() -> bool:
     try:
         with reading() as session:
             return inspect(session.connection()).has_table("task_state_store")
-    except (DatabaseDown, DBAPIError) as error:
-        cause = getattr(error.__cause__, "orig", error.__cause__)
-        raise DatabaseDown(f"Airflow's database at {url} does not answer: {cause}") from None
+    except DBAPIError as error:
+        raise AftershockError(f"Airflow's database at {url} does not answer: {error.orig}") from None
 
 
 def require_database() -> None:

@@ -18,10 +18,6 @@ _SQLITE_BUSY_MS = 300_000
 _LOCK_CONFLICTS = {"40P01", "40001", "55P03", 1213, 1205}
 
 
-class DatabaseDown(AftershockError):
-    exit_code = 1
-
-
 @contextmanager
 def reading() -> Iterator[Session]:
     """A session in which every statement sees the same moment."""
@@ -44,20 +40,27 @@ def writing() -> Iterator[Session]:
         session.commit()
 
 
+class DatabaseDown(AftershockError):
+    exit_code = 1
+
+
 @contextmanager
-def _session() -> Iterator[Session]:
-    # Airflow's own helpers commit and close the thread's scoped session, so ours is never that one.
-    assert settings.NonScopedSession
+def explaining_outages() -> Iterator[None]:
+    """For a change that a person asked for, who has to know where it stands."""
     try:
-        with settings.NonScopedSession() as session:
-            yield session
+        yield
     except OperationalError as error:
-        if (error.statement and not error.connection_invalidated) or _is_lock_conflict(error):
-            raise
         raise DatabaseDown(
             "Airflow's database does not answer. A change is applied whole or not at all: once it is back, "
             "look at the status, and try again."
         ) from error
+
+
+def _session() -> Session:
+    # Airflow's own helpers commit and close the thread's scoped session, so ours is never that one.
+    assert settings.NonScopedSession
+    session: Session = settings.NonScopedSession()
+    return session
 
 
 def session_of(row: object) -> Session | None:
