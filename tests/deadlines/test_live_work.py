@@ -105,6 +105,13 @@ def test_adherence_covers_thirty_days_and_not_the_periods_that_a_first_catch_up_
     assert recent("2026-07-15T00:00") == ["07-17", "07-20"]
 
 
+def test_periods_that_were_only_accepted_are_no_record():
+    overview = seen([FOUR_HOURS], {f"p@{DAY}": {"state": "success", "queued": at("00:00")}}, "12:00")
+    (run,) = overview.snapshot.runs["p"].values()
+    run.clears = 1
+    assert not recent_runs(overview.snapshot, overview.graph.dags["p"], overview.now)
+
+
 def test_a_period_is_missed_if_any_of_its_deadlines_is():
     dag = graph(pipeline("p", {"a": "deadline: '02:00'", "b": "needs: [a]"}, deadline="09:00")).dags["p"]
     period = periods_named(DAY, dag.calendar)[0]

@@ -277,6 +277,13 @@ def test_a_hand_written_dag_keeps_its_weights_and_decides_the_forecast(airflow):
     assert forecast(airflow, "dl_new")["verdict"] == "met"
 
 
+def test_a_preview_gives_no_time_for_tasks_of_unknown_duration(airflow):
+    start(airflow, "dl_closed", dl_guess=({"s0": ""}, {"defaults": "{pool: default_pool}", "delay": hours_from_now(9)}))
+    airflow.native_mark("dl_guess", YEAR, "s0", "failed")
+    preview = airflow.api("POST", "/aftershock/api/clear", json={"refs": [f"dl_guess.s0@{YEAR}"], "dry_run": True})
+    assert (len(preview["rerun"]), preview["expected_seconds"]) == (1, 0)
+
+
 def test_statements_do_not_grow_with_the_tasks_and_a_quiet_tick_has_none(airflow):
     keys = {"deadline": hours_from_now(9)}
     start(airflow, "dl_cost", dl_few=(chain(2, "1s"), keys), dl_many=(chain(40, "1s"), keys))

@@ -23,5 +23,5 @@ class SqlStep(SQLExecuteQueryOperator):
     def execute(self, context: Context) -> Any:
         self.binding.enter_project()
         # Hooks split statements with sqlparse, whose limit for untrusted text refuses one of a few hundred lines.
-        grouping.MAX_GROUPING_TOKENS = None
-        return super().execute(context)
+        grouping.MAX_GROUPING_TOKENS = None  # type: ignore[assignment]
+        return super().execute(context)  # type: ignore[no-untyped-call]

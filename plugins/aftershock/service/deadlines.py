@@ -62,8 +62,14 @@ def deadlines_at_risk(overview: Overview, tasks: Iterable[Task]) -> list[AtRisk]
 
 
 def expected_seconds(overview: Overview, tasks: Iterable[Task]) -> float:
-    """How long rerunning `tasks` should take, from their past durations, if they have the slots to themselves."""
+    """How long rerunning `tasks` should take with the slots to themselves. 0 if most have no known duration."""
     if not (tasks := list(tasks)):
+        return 0
+    from aftershock.service.deadline_planner import live_estimates
+
+    dags, measured = overview.graph.dags, live_estimates(overview, {task.dag for task in tasks}).measured
+    unknown = sum(step not in measured[dag] and dags[dag].layout.steps[step].duration is None for dag, step, _ in tasks)
+    if 2 * unknown > len(tasks):
         return 0
     _, schedule = _rerun(overview, tasks, at_once=True)
     return round(max((ended for ended in schedule.finished if ended < inf), default=overview.now) - overview.now, 3)

@@ -72,6 +72,8 @@ class Ledger:
 
     def fill(self, target: exp.Expr, region: Region, replaces: bool = False) -> None:
         table = target.this if isinstance(target, exp.Schema) else target
+        if not isinstance(table, exp.Table):
+            raise Unreadable("what it writes to is not a table")
         name = table_name(table)
         if isinstance(held := self.local.get(name), Held):
             self.local[name] = Held(either(region + held.facts) if name in self.filled else region)
@@ -100,8 +102,6 @@ class Ledger:
         return None if name in self.local else access
 
     def access(self, table: exp.Table, region: Region) -> Access:
-        if not isinstance(table, exp.Table):
-            raise Unreadable("what it writes to is not a table")
         self.queries.seen.add(id(table))
         masked, on, name = self.terms.masked, self.terms.calendar, table_name(table)
         name = f"{self.schema}.{name}" if self.schema and "." not in name else name

@@ -17,7 +17,7 @@ _WRITTEN = re.compile(
 @cache
 def written_in(text: str) -> dict[str, int]:
     """The names that follow a word such as INTO or UPDATE, with their lines. A star is a part that varies."""
-    plain, names = _plain(text), {}
+    plain, names = _plain(text), dict[str, int]()
     line, at = 1, 0
     for found in _WRITTEN.finditer(plain):
         line, at = line + plain.count("\n", at, found.start(1)), found.start(1)

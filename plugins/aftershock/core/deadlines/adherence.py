@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 def recent_runs(snapshot: Snapshot, dag: Dag, now: float) -> list[Run]:
     """The runs, oldest first, with a deadline in the past month or ahead, and after the DAG began to be run at all."""
     runs = snapshot.runs[dag.id]
-    since = max(now - WINDOW, min((run.queued or 0 for run in runs.values() if not run.clears), default=0))
+    since = max(now - WINDOW, min((run.queued or 0 for run in runs.values() if not run.clears), default=now))
     recent = []
     for period in sorted(runs, reverse=True):
         if max(deadlines_of(dag, period).values(), default=-inf) < since:
