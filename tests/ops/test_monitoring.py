@@ -66,7 +66,8 @@ with mirror.view() as overview:
     for _ in range(2):
         verbs.clear()
         for watcher in watchers:
-            watcher.look(Tick(overview, overview.now, set(), {}, {}, False, mirror, print, job=1))
+            watcher.look(tick := Tick(overview, overview.now, set(), {}, {}, False, mirror, print, job=1))
+            watcher.attend(tick)
 print(*sorted(verbs))
 """
 CHAT = "notifier: include.notifiers.Chat, args: {channel: '#{{ alert.pipeline }}'}"

@@ -58,6 +58,10 @@ def lateness(overview: Overview, overdue: Iterable[tuple[Task, float]]) -> Itera
     graph, finishes = overview.graph, dict(overdue)
     first: dict[str, list[Task]] = {}
     for task in finishes:
+        # Most wait for a step of their own run, which is far quicker to see.
+        before = graph.dags[task.dag].layout.upstream[task.step]
+        if any((task.dag, step, task.period) in finishes for step in before):
+            continue
         if not any(needed in finishes for needed in graph.needs(task)):
             first.setdefault(task.dag, []).append(task)
     for dag_id, tasks in first.items():

@@ -6,8 +6,7 @@ One transaction writes both and asks the DAG processor to send, so an alert is r
 import json
 import time
 from collections.abc import Collection, Container, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
 from airflow.callbacks.callback_requests import DagCallbackRequest
@@ -30,23 +29,18 @@ Entry = dict[str, Any]
 _IN_OUTBOX = Variable.key.startswith(OUTBOX_PREFIX, autoescape=True)
 
 
-@dataclass
-class Ledger:
+class Ledger(NamedTuple):
     """What one DAG's notifier has been given."""
 
-    keys: set[str] = field(default_factory=set)
+    keys: set[str]
     #: The kind and time of each alert.
-    raised: list[tuple[str, float]] = field(default_factory=list)
+    raised: list[tuple[str, float]]
 
 
-def read_ledgers(session: Session, dag_ids: Collection[str]) -> dict[str, Ledger]:
-    ledgers = {dag_id: Ledger() for dag_id in dag_ids}
-    rows: Any = select(Log.dag_id, Log.dttm, Log.extra).where(Log.event == RAISED, Log.dag_id.in_(dag_ids))
-    for dag_id, at, extra in session.execute(rows):
-        facts = json.loads(extra)
-        ledgers[dag_id].keys.update(facts["keys"])
-        ledgers[dag_id].raised.append((facts["kind"], at.timestamp()))
-    return ledgers
+def read_ledger(session: Session, dag_id: str) -> Ledger:
+    rows: Any = select(Log.dttm, Log.extra).where(Log.event == RAISED, Log.dag_id == dag_id)
+    alerts = [(at.timestamp(), json.loads(extra)) for at, extra in session.execute(rows)]
+    return Ledger({key for _, facts in alerts for key in facts["keys"]}, [(facts["kind"], at) for at, facts in alerts])
 
 
 def raise_alert(alert: Mapping[str, Any], keys: Collection[str]) -> bool:
@@ -56,7 +50,7 @@ def raise_alert(alert: Mapping[str, Any], keys: Collection[str]) -> bool:
         lock = select(DagModel.dag_id).where(DagModel.dag_id == dag_id)
         if not session.scalar(lock.with_for_update(key_share=True, skip_locked=True)):
             return False
-        if not read_ledgers(session, [dag_id])[dag_id].keys.isdisjoint(keys):
+        if not read_ledger(session, dag_id).keys.isdisjoint(keys):
             return False
         # Whoever may read this DAG's audit log may not be a reader of the others.
         own = [each["name"] for each in alert["tasks"] if each["dag"] == dag_id]

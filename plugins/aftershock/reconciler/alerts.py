@@ -1,10 +1,11 @@
 """The duty that raises alerts. It calls no notifier: see `factory.alerts`."""
 
 import logging
+from collections import deque
 from time import monotonic
 
 from aftershock.core.alerts import Incident, inherits_lateness
-from aftershock.metadb.alerts import Ledger, follow_up, raise_alert, read_ledgers
+from aftershock.metadb.alerts import follow_up, raise_alert, read_ledger
 from aftershock.metadb.sessions import reading
 from aftershock.reconciler.tick import Tick
 from aftershock.reconciler.watching import Watcher
@@ -17,8 +18,7 @@ log = logging.getLogger(__name__)
 BURST, WINDOW_SECONDS = 5, 600
 #: A run looks stuck for a moment when its DAG is new or unpaused, or Airflow has been down.
 CONFIRM_SECONDS = 60
-#: How long one look may go on raising alerts. The rest are left for the next.
-_BUDGET_SECONDS = 0.5
+_BUDGET_SECONDS = 0.1
 
 
 class Alerts(Watcher):
@@ -29,12 +29,11 @@ class Alerts(Watcher):
         #: By (DAG, key): when this reconciler first saw each open incident, and those that need no more alert.
         self._seen: dict[tuple[str, str], float] = {}
         self._settled: set[tuple[str, str]] = set()
+        #: The incidents of the last look that may need an alert, by DAG and kind.
+        self._backlog: deque[list[Incident]] = deque()
 
     def look(self, tick: Tick) -> None:
-        alerting = {dag.id for dag in tick.overview.graph.dags.values() if dag.alerts}
-        follow_up(alerting)
-        if not alerting:
-            return
+        follow_up({dag.id for dag in tick.overview.graph.dags.values() if dag.alerts})
         current = {(each.dag, each.key): each for each in incidents(tick.overview, tick.scheduling)}
         self._seen = {name: self._seen.get(name, tick.now) for name in current}
         self._settled &= current.keys()
@@ -42,22 +41,22 @@ class Alerts(Watcher):
         for name, each in current.items():
             if name not in self._settled and self._is_confirmed(tick, each):
                 groups.setdefault((each.dag, each.kind), []).append(each)
-        if not groups:
-            return
-        with reading() as session:
-            ledgers = read_ledgers(session, {dag_id for dag_id, _ in groups})
+        self._backlog = deque(groups.values())
+
+    def attend(self, tick: Tick) -> None:
+        """Wording an alert walks its blast radius, so a storm of them is spread over many ticks."""
         stop_at = monotonic() + _BUDGET_SECONDS
-        for (dag_id, _), group in groups.items():
-            self._raise(tick, group, ledgers[dag_id])
-            if monotonic() > stop_at:
-                return
+        while self._backlog and monotonic() < stop_at:
+            self._raise(tick, self._backlog.popleft())
 
     def _is_confirmed(self, tick: Tick, incident: Incident) -> bool:
         wait = min(CONFIRM_SECONDS, tick.overview.graph.dags[incident.dag].alerts["stuck_after"])
         return incident.kind != "stuck" or tick.now - self._seen[incident.dag, incident.key] >= wait
 
-    def _raise(self, tick: Tick, group: list[Incident], ledger: Ledger) -> None:
+    def _raise(self, tick: Tick, group: list[Incident]) -> None:
         overview, dag_id, kind = tick.overview, group[0].dag, group[0].kind
+        with reading() as session:
+            ledger = read_ledger(session, dag_id)
         self._settled.update(
             (dag_id, each.key)
             for each in group

@@ -7,10 +7,12 @@ from aftershock.reconciler.metrics import Metrics
 from aftershock.reconciler.priorities import Priorities
 from aftershock.reconciler.releasing import Mending, Releasing
 from aftershock.reconciler.tick import Duty
+from aftershock.service import stats
 
 
 def make_duties() -> list[Duty]:
     # Priorities come before Releasing, so that a task has its weight by the time that it may start.
     # Mending refreshes the mirror, which ends the tick's overview, so it comes last.
     steering = Admission(), Priorities(), Releasing(), ExternalJobs(), Hiding(), Notes(), Records()
-    return [*steering, Alerts(), Metrics(), Mending()]
+    watching = (Alerts(), Metrics()) if stats.is_on() else (Alerts(),)
+    return [*steering, *watching, Mending()]

@@ -25,13 +25,12 @@ class Metrics(Watcher):
         self._ticked: float | None = None
         self._lag = 0.0
 
-    def tick(self, tick: Tick) -> None:
-        if stats.is_on():
-            self._lag, self._ticked = max(self._lag, tick.now - (self._ticked or tick.now)), tick.now
-            if tick.job:
-                super().tick(tick)
+    def attend(self, tick: Tick) -> None:
+        self._lag, self._ticked = max(self._lag, tick.now - (self._ticked or tick.now)), tick.now
 
     def look(self, tick: Tick) -> None:
+        if not tick.job:
+            return
         lag, self._lag = self._lag, 0
         with reading() as session:
             alive = live_reconcilers(session, tick.now)

@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 #: After a look, rest for this many times as long as it took, so that watching never costs the loop much.
 _REST = 20
+_LONGEST_REST = 60
 _AFTER_FAULT = 10
 
 
@@ -22,15 +23,18 @@ class Watcher(ABC):
         self._next = 0.0
 
     def tick(self, tick: Tick) -> None:
-        if (began := monotonic()) < self._next:
-            return
         try:
-            self.look(tick)
-            pause = min((monotonic() - began) * _REST, 60)
+            if (began := monotonic()) >= self._next:
+                self._next = began + _AFTER_FAULT
+                self.look(tick)
+                self._next = monotonic() + max(self.every, min((monotonic() - began) * _REST, _LONGEST_REST))
+            self.attend(tick)
         except Exception:
             log.exception("Aftershock's %s failed, and will be tried again", type(self).__name__)
-            pause = _AFTER_FAULT
-        self._next = monotonic() + max(self.every, pause)
 
     @abstractmethod
     def look(self, tick: Tick) -> None: ...
+
+    @abstractmethod
+    def attend(self, tick: Tick) -> None:
+        """The little that is done on every tick."""
