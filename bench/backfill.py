@@ -19,9 +19,9 @@ STOCK: dict[str, tuple[str, dict[str, object] | None, bool, int, Goal]] = {
         1,
         faster(1),
     ),
-    "unsensed": ("No sensor, so not always right", None, False, 3, within(0.1)),
+    "unsensed": ("No sensor, so not always right", None, False, 5, within(0.1)),
 }
-REPEATS = 3
+REPEATS = 5
 
 
 def measure(quick: bool) -> Iterator[Line]:

@@ -14,7 +14,7 @@ from bench.workloads import pipeline_file, shape, tenant_names
 from tests.stack import wait_until
 
 #: Runs that work at once, the most that a scheduler's loop looks at, and its slots. The first calibrates the model.
-CASES = ((1, 20, 4), (8, 20, 4), (8, 2, 16))
+CASES = ((1, 20, 8), (8, 20, 8), (8, 2, 16))
 _CLOSE = Goal("within 30%", lambda measured, predicted: abs(predicted - measured) <= 0.3 * measured)
 
 
@@ -50,7 +50,8 @@ def measure(quick: bool) -> Iterator[Line]:
         yield Line(f"{name}'s CPU for each task", [seconds / first.tasks])
     elsewhere = (first.workers + first.api_server + first.database) / first.tasks
     for (runs, per_loop, slots), usage in zip(CASES[1:], used[1:], strict=True):
-        scheduling = min(runs, per_loop) * look / slots
+        # A loop queues tasks before it learns which have ended, so a slot takes a short task on every other loop.
+        scheduling = min(runs, per_loop) * look / (slots / 2)
         predicted = min(1 / scheduling, (os.cpu_count() or 1) / (scheduling + elsewhere))
         work = f"Throughput of {runs} such runs, {slots} slots, up to {per_loop} runs a loop"
         yield Line(work, [usage.tasks / usage.seconds], "The model", [predicted], _CLOSE, "tasks/s")
@@ -66,7 +67,7 @@ def _work(airflow: Cluster, tenants: list[str], per_loop: int, slots: int, windo
         begun = (
             "select count(*) from task_instance where dag_id = any(%s) and operator = 'BashStep' and state = 'success'"
         )
-        wait_until(lambda: airflow.value(begun, dags) >= 3 * len(dags) + slots, "the runs to get going")
+        wait_until(lambda: airflow.value(begun, dags) >= slots, "the runs to get going")
         before = _usage(airflow)
         time.sleep(window)
         usage = _usage(airflow).since(before)

@@ -23,7 +23,7 @@ from tests.production.postgres import Postgres
 from tests.production.processes import Process
 from tests.stack import BIN, Stack, free_port, wait_until
 
-SLOTS = 4
+SLOTS = 8
 _POSTGRES = {
     "shared_buffers": "1GB",
     "max_wal_size": "8GB",
@@ -56,6 +56,7 @@ class Cluster(Stack):
             "AIRFLOW_HOME": str(self.home),
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database_url,
             "AIRFLOW__CORE__PARALLELISM": str(SLOTS),
+            "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "1",
             "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "86400",
             "NO_PROXY": "127.0.0.1",
             "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(REPO)])),

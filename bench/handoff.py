@@ -20,7 +20,7 @@ def measure(quick: bool) -> Iterator[Line]:
     sizes = {1: (3, 3, 3), 10: (1, 1, 20)} if quick else SIZES
     files = {"dags/source.yaml": small_pipeline("source")}
     for size in sizes:
-        # Many tasks are empty ones, which Airflow finishes on the spot: else both sides would measure four workers.
+        # Many tasks are empty ones, which Airflow finishes on the spot: else both sides would measure the workers.
         step = {"needs": "source.done", **({"bash": "true"} if size == 1 else {"operator": _EMPTY})}
         files[f"dags/ours{size}.yaml"] = small_pipeline(f"ours{size}", json.dumps({f"w{n}": step for n in range(size)}))
         files[f"dags/stock{size}.py"] = stock_file("waiters", f"stock{size}", "source", size)

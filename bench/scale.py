@@ -1,6 +1,7 @@
 """`status`, the nav page and an idle reconciler tick on a large estate, beside the same on a tenth of it."""
 
 import json
+import time
 from collections.abc import Iterator
 from functools import partial
 from math import ceil
@@ -18,6 +19,7 @@ LAST, NEXT = "2026-01-10", "2026-01-11"
 FAILING = 25
 IN_STEP = Goal("at most 10x", lambda large, small: large <= 10 * small)
 Figures = dict[str, list[float]]
+_STORING = "The DAG processor stores every DAG"
 #: Each figure's unit and goal.
 _WORK = {
     "`status`, command": ("s", under(2)),
@@ -37,15 +39,15 @@ def measure(quick: bool) -> Iterator[Line]:
     figures = []
     for count in (tenants // 10, tenants):
         with cluster({}) as airflow:
-            store_estate(airflow, count, steps)
-            figures.append(look_at(airflow, count) | look_at_open_runs(airflow))
-    for work, (unit, goal) in _WORK.items():
+            stored = store_estate(airflow, count, steps)
+            figures.append({_STORING: [stored]} | look_at(airflow, count) | look_at_open_runs(airflow))
+    for work, (unit, goal) in {_STORING: ("s", None), **_WORK}.items():
         name = f"{work}, {tenants * steps:,} tasks a period"
         yield Line(name, figures[1][work], "A tenth of the size", figures[0][work], goal, unit)
 
 
-def store_estate(airflow: Cluster, tenants: int, steps: int) -> None:
-    """Airflow's DAG processor loads it, under its default timeouts."""
+def store_estate(airflow: Cluster, tenants: int, steps: int) -> float:
+    """Returns how long the DAG processor took. It has its default timeouts, and no second try at a file."""
     loader = (airflow.root / "dags" / "aftershock_dags.py").read_text()
     airflow.write({f"dags/aftershock_dags_{n}.py": loader for n in range(1, ceil(tenants * steps / TASKS_PER_LOADER))})
     airflow.write(
@@ -55,6 +57,7 @@ def store_estate(airflow: Cluster, tenants: int, steps: int) -> None:
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "30",
         "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "50",
     }
+    began = time.monotonic()
     with airflow.running("dag-processor"):
         wait_until(
             lambda: airflow.value("select count(*) from serialized_dag") == tenants,
@@ -62,10 +65,12 @@ def store_estate(airflow: Cluster, tenants: int, steps: int) -> None:
             timeout=900,
             every=1,
         )
+    took = time.monotonic() - began
     expect(airflow.sql("select stacktrace from import_error"), [], "Import errors")
     failed = [f"--failed=estate__{name}.s1@{LAST}" for name in tenant_names(tenants)[::FAILING]]
-    airflow.seed("--to", LAST, *failed)
+    airflow.seed("--from", "2026-01-01", "--to", LAST, *failed)
     airflow.sql("vacuum task_instance")
+    return took
 
 
 def look_at(airflow: Cluster, tenants: int) -> Figures:
@@ -78,7 +83,8 @@ def look_at(airflow: Cluster, tenants: int) -> Figures:
 
     def nav_page() -> None:
         airflow.api("GET", "/aftershock/api/views/health")
-        airflow.api("GET", "/aftershock/api/views/troubles")
+        worst = airflow.api("GET", "/aftershock/api/views/troubles")["failures"][0]
+        airflow.api("GET", "/aftershock/api/views/selection", params={"ref": "{dag}.{task}@{period}".format(**worst)})
 
     with airflow.running("api-server"):
         first = timed(nav_page)
@@ -91,6 +97,6 @@ def look_at(airflow: Cluster, tenants: int) -> Figures:
 
 
 def look_at_open_runs(airflow: Cluster) -> Figures:
-    airflow.seed("--from", NEXT, "--pending", f"estate.s0@{NEXT}")
+    airflow.seed("--from", NEXT, "--to", NEXT, "--pending", f"estate.s0@{NEXT}")
     ticks = airflow.probe("ticks", "15")
     return dict(zip(list(_WORK)[-2:], (ticks["idle"], [ticks["megabytes"]]), strict=True))

@@ -105,7 +105,7 @@ def dag_factory_file(name: str, reads: Shape, tenants: int) -> str:
                 "operator": f"{standard}.sensors.external_task.ExternalTaskSensor",
                 "external_dag_id": "{{ dag.dag_id }}",
                 "external_task_ids": [f"s{read.step}" for read in reads[step] if read.offset],
-                "execution_delta": {"__type__": "datetime.timedelta", "days": 1},
+                "execution_delta": "1 day",
                 "mode": "reschedule",
             }
         tasks.append(f"    {task_id}: {json.dumps({**task, 'dependencies': before})}\n")

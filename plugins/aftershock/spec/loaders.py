@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-#: At about 0.4 ms a task, this is what one file builds and serializes well inside Airflow's default timeouts.
+#: At about 0.2 ms a task, one file builds and serializes this many well inside the DAG processor's default timeout.
 TASKS_PER_LOADER = 30_000
 
 
