@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import signal
 from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
@@ -15,12 +16,17 @@ from aftershock.core.errors import AftershockError
 from aftershock.factory.binding import Binding
 
 
+class _Stopped(BaseException):
+    """Unwinds a step's function."""
+
+
 class PythonStep(BaseOperator):
     """Calls a function with whichever of `period`, `inputs`, `params`, `tenant` and Airflow's context it names."""
 
     template_fields = ("function", "arguments")
     ui_color = "#ffefeb"
     binding: Binding
+    _is_calling = False
 
     def __init__(self, *, function: str, arguments: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -51,8 +57,21 @@ class PythonStep(BaseOperator):
                 f"{self.function} cannot be called: {error}. A step can take period, inputs, params, tenant, "
                 "anything in Airflow's context, and its own `args:`."
             ) from None
-        result = function(**given)
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
+        try:
+            self._is_calling = True
+            result = function(**given)
+            return asyncio.run(result) if inspect.iscoroutine(result) else result
+        except _Stopped:
+            # The function has cleaned up. An exception from here would count as a failure, and set off its callbacks.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            self._is_calling = False
+
+    def on_kill(self) -> None:
+        """Left to Airflow, a cleared function would go on working with its old inputs for another minute."""
+        if self._is_calling:
+            raise _Stopped
 
 
 class BashStep(BashOperator):
