@@ -81,12 +81,19 @@ def _pages(page: Page, failed: str, radius: int) -> Iterator[Line]:
         summary(page).get_by_role("button", name="Clear with dependents").click()
         page.get_by_role("list", name="Tasks to rerun").get_by_role("listitem").first.wait_for()
 
+    def apply() -> None:
+        with page.expect_response("**/api/clear") as answer:
+            page.get_by_role("button", name=f"Clear {radius + 1:,} tasks").click()
+        expect(answer.value.status, 202, "The clear's answer")
+
     yield Line("Load the Failures page, until the radius is lit", [timed(open_failures) for _ in range(3)])
     yield Line("One frame of scrolling the grid", page.get_by_role("grid").evaluate(_SCROLL))
-    yield Line("Preview the clear", [timed(preview)])
-    expect(figure(page.get_by_role("dialog"), "Rerun").inner_text(), f"{radius + 1:,}", "The preview")
     yield Line("Load the DAG's Blast Radius tab, with Airflow's own grid beside it", [timed(open_grid)])
     yield Line("Select the failure there, until its radius is lit", [timed(select)])
+    yield Line("Preview the clear", [timed(preview)])
+    expect(figure(page.get_by_role("dialog"), "Rerun").inner_text(), f"{radius + 1:,}", "The preview")
+    yield Line("Press Clear, until the request is answered", [timed(apply)])
+    yield Line("From then until the recovery shows", [timed(page.get_by_text(f"0 of {radius + 1:,} tasks").wait_for)])
 
 
 def main() -> None:

@@ -78,14 +78,26 @@ def test_a_changed_plan_is_refused_with_the_new_one(api, meter):
     meter.accept("*@09")
 
 
-def test_a_large_clear_is_answered_before_it_is_applied(api, airflow):
+def test_a_large_clear_is_answered_first_and_then_applied_whole_or_not_at_all(api, airflow):
     wide = paused(airflow, "web_wide", WIDE)
     wide.accept("*@07..2026-09")
-    answer = api.clear(wide.ref("s0@07..2026-09"))
-    assert (answer.status_code, answer.json()["outcome"]) == (202, "applying")
-    path = f"clears/{answer.json()['id']}"
-    wait_until(lambda: api.read(path)["outcome"] != "applying", "the clear")
-    assert (api.read(path)["outcome"], len(cleared(wide))) == ("applied", 210)
+
+    def outcome():
+        answer = api.clear(wide.ref("s0@07..2026-09"))
+        assert (answer.status_code, answer.json()["outcome"]) == (202, "applying")
+        path = f"clears/{answer.json()['id']}"
+        wait_until(lambda: api.read(path)["outcome"] != "applying", "the clear")
+        return api.read(path)["outcome"], len(cleared(wide))
+
+    # The audit entry is the clear's last write.
+    airflow.sql(
+        "create trigger no_room before insert on log when new.dag_id = 'web_wide' begin select raise(abort, ''); end"
+    )
+    try:
+        assert outcome() == ("failed", 0)
+    finally:
+        airflow.sql("drop trigger no_room")
+    assert outcome() == ("applied", 210)
     assert api.get("clears/0").status_code == 404
     wide.delete()
 

@@ -17,10 +17,11 @@ BLOCKED = ["consumption@07", "consumption@08", "summary@07", "summary@08"]
 def meter(airflow):
     meter = Scene(airflow, "web_meter")
     meter.switch("fail", "screen@07")
-    meter.declare(METER, start=6, end="2026-09").accept("*@06")
-    meter.trigger(7, 8)
+    meter.declare(METER, start=6, end="2026-09")
+    meter.trigger(6, 7, 8)
     meter.wait_for("summary@07", "upstream_failed")
     meter.wait_for("screen@08", "success")
+    meter.wait_for("summary@06", "success")
     return meter
 
 

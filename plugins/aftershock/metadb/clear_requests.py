@@ -1,6 +1,7 @@
 """Clears that go on after their HTTP request was answered. The audit log tells any API server how they ended."""
 
 import json
+import logging
 import time
 from typing import Literal, NamedTuple
 
@@ -12,18 +13,21 @@ from aftershock.metadb.clearing import Authorize, PlanChanged, apply_plan
 from aftershock.metadb.mirror import Mirror
 from aftershock.metadb.sessions import reading, retrying, writing
 
+log = logging.getLogger(__name__)
 _ASKED, _APPLIED, _GIVEN_UP = "aftershock_clear_asked", "aftershock_clear", "aftershock_clear_given_up"
 #: A clear that has left no trace after this long died with its server. Both are ten times what one takes.
 _PATIENCE, _PATIENCE_PER_TASK = 300, 0.1
-_DETAILS = {
-    "changed": "The plan changed before it could be applied, so nothing was cleared. Preview it again.",
-    "failed": "The clear failed, and nothing was cleared. The API server's log has the cause.",
-}
 
 
 class Outcome(NamedTuple):
     outcome: Literal["applying", "applied", "changed", "failed"]
     detail: str = ""
+
+
+_GIVING_UP = {
+    "changed": Outcome("changed", "The plan changed before it was applied, so nothing was cleared. Preview it again."),
+    "failed": Outcome("failed", "The clear failed, and nothing was cleared. The API server's log has the cause."),
+}
 
 
 def open_request(user: str, size: int) -> int:
@@ -41,8 +45,9 @@ def apply_request(
     except PlanChanged:
         _note(_GIVEN_UP, user, {"outcome": "changed", "request": request_id})
     except Exception:
+        # Raised from here, it would cut the connection that the client has gone on to use.
+        log.exception("Aftershock could not apply the clear %d", request_id)
         _note(_GIVEN_UP, user, {"outcome": "failed", "request": request_id})
-        raise
 
 
 def read_outcome(request_id: int, user: str) -> Outcome | None:
@@ -61,8 +66,7 @@ def read_outcome(request_id: int, user: str) -> Outcome | None:
             )
         ).first()
     if ended:
-        outcome = "applied" if ended.event == _APPLIED else json.loads(ended.extra)["outcome"]
-        return Outcome(outcome, _DETAILS.get(outcome, ""))
+        return Outcome("applied") if ended.event == _APPLIED else _GIVING_UP[json.loads(ended.extra)["outcome"]]
     if time.time() - asked.dttm.timestamp() < _PATIENCE + _PATIENCE_PER_TASK * json.loads(asked.extra)["count"]:
         return Outcome("applying")
     return Outcome("failed", "Nothing was cleared so far: the API server that took the clear has probably stopped.")

@@ -30,7 +30,10 @@ export function PlanPreview({ plan, force, onForce }: Props) {
       <HStack align="stretch" wrap="wrap">
         <Figure label="Rerun" value={number(total)} />
         <Figure label="Kept" value={number(plan.kept)} />
-        <Figure label="Expected time" value={total ? duration(plan.expected_seconds) : "–"} />
+        <Figure
+          label="Expected time"
+          value={plan.expected_seconds ? duration(plan.expected_seconds) : total ? "Not known" : "–"}
+        />
       </HStack>
       {plan.running.length > 0 && (
         <Notice status="warning" title={`${plural(plan.running.length, "running task")} will be stopped and restarted`}>

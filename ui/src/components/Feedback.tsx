@@ -12,7 +12,7 @@ type NoticeProps = { status: "info" | "warning" | "error" | "success"; title: st
 export const Notice = ({ status, title, children }: NoticeProps) => (
   <Alert.Root flexShrink={0} role={status === "error" ? "alert" : "status"} size="sm" status={status}>
     <Alert.Indicator />
-    <Alert.Content minW={0} overflowWrap="anywhere">
+    <Alert.Content css={{ "& a": { color: "inherit", textDecoration: "underline" } }} minW={0} overflowWrap="anywhere">
       <Alert.Title fontSize="sm">{title}</Alert.Title>
       {children && <Alert.Description fontSize="sm">{children}</Alert.Description>}
     </Alert.Content>

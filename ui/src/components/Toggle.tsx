@@ -5,7 +5,7 @@ type Props = { checked: boolean; onChange: (checked: boolean) => void; children:
 export const Toggle = ({ checked, onChange, children }: Props) => (
   <Checkbox.Root checked={checked} onCheckedChange={(change) => onChange(change.checked === true)}>
     <Checkbox.HiddenInput />
-    <Checkbox.Control />
+    <Checkbox.Control borderColor="fg.subtle" />
     <Checkbox.Label fontWeight="normal">{children}</Checkbox.Label>
   </Checkbox.Root>
 );

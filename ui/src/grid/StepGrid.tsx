@@ -1,12 +1,21 @@
 import { Box } from "@chakra-ui/react";
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { type KeyboardEvent, useEffect, useId, useLayoutEffect, useMemo, useRef, useState } from "react";
+import {
+  type KeyboardEvent,
+  type MouseEvent,
+  useEffect,
+  useId,
+  useLayoutEffect,
+  useMemo,
+  useRef,
+  useState,
+} from "react";
 
 import type { Grid, Named } from "../api/types";
 import { useWidth } from "../components/useWidth";
 import { shortPeriod } from "../format";
-import { nameOf } from "../links";
-import { stateOf, STATES } from "../states";
+import { stateOf } from "../states";
+import { Cell } from "./Cell";
 import { gridStyles, ROW } from "./styles";
 
 type Props = {
@@ -31,7 +40,7 @@ export function StepGrid({ grid, shown, selected, lit, onSelect }: Props) {
   const scroller = useRef<HTMLDivElement>(null);
   const width = useWidth(scroller);
   const side = Math.min(Math.max(longest(grid.steps) + 32, 110), 260);
-  const label = longest(grid.columns.map((column) => shortPeriod(column.period)));
+  const label = useMemo(() => longest(grid.columns.map((column) => shortPeriod(column.period))), [grid.columns]);
   const roomy = Math.min(Math.floor((width - side) / grid.columns.length), label + 40);
   const upright = roomy >= label + 2;
   const cell = upright ? roomy : NARROW;
@@ -85,6 +94,14 @@ export function StepGrid({ grid, shown, selected, lit, onSelect }: Props) {
     else moveTo(cursor.row, cursor.column);
   }, [focusStep, focusPeriod, cell, shown.length, grid.columns[0]?.period]);
 
+  const onClick = (event: MouseEvent) => {
+    const place = (event.target as Element).closest<HTMLElement>(".cell")?.dataset;
+    if (!place) return;
+    const [row, column] = [Number(place.row), Number(place.column)];
+    setCursor({ row, column });
+    onSelect(taskAt(row, column));
+  };
+
   const onKeyDown = (event: KeyboardEvent) => {
     const { row, column } = cursor;
     const choose = () => taskAt(row, column) && onSelect(taskAt(row, column));
@@ -122,6 +139,7 @@ export function StepGrid({ grid, shown, selected, lit, onSelect }: Props) {
       css={gridStyles}
       isolation="isolate"
       maxH={`${head + 14.5 * ROW}px`}
+      onClick={onClick}
       onKeyDown={onKeyDown}
       overflow="auto"
       ref={scroller}
@@ -160,31 +178,21 @@ export function StepGrid({ grid, shown, selected, lit, onSelect }: Props) {
               </div>
               {inView.map(({ index: column, start: left }) => {
                 const task = taskAt(row, column);
-                if (!task) return null;
-                const { Icon } = STATES[task.state];
-                const isSelected = own?.task === step && own.period === task.period;
-                const isLit = lit && (lit.get(task.period)?.has(step) ?? false);
-                const text = `${nameOf(task)}: ${task.state}${isLit && !isSelected ? ", in the blast radius" : ""}`;
                 return (
-                  <div
-                    aria-colindex={column + 2}
-                    aria-label={text}
-                    aria-selected={isSelected}
-                    className="cell"
-                    data-cursor={row === cursor.row && column === cursor.column}
-                    data-lit={isLit}
-                    data-state={task.state}
-                    id={`${id}-${row}-${column}`}
-                    key={task.period}
-                    onClick={() => (setCursor({ row, column }), onSelect(task))}
-                    role="gridcell"
-                    style={{ left, width: cell }}
-                    title={text}
-                  >
-                    <span className="mark">
-                      <Icon aria-hidden />
-                    </span>
-                  </div>
+                  task && (
+                    <Cell
+                      {...task}
+                      column={column}
+                      id={`${id}-${row}-${column}`}
+                      isCursor={row === cursor.row && column === cursor.column}
+                      isLit={lit && (lit.get(task.period)?.has(step) ?? false)}
+                      isSelected={own?.task === step && own.period === task.period}
+                      key={task.period}
+                      left={left}
+                      row={row}
+                      width={cell}
+                    />
+                  )
                 );
               })}
             </div>

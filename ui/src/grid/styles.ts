@@ -33,7 +33,7 @@ export const gridStyles: SystemStyleObject = {
   "& .period": { color: "fg.muted", fontSize: "xs", whiteSpace: "nowrap" },
   "& .period[data-upright=false]": { writingMode: "vertical-rl", rotate: "180deg", justifyContent: "start", pt: 1.5 },
   "& .period[data-lit=true], & .step[data-lit=true]": { color: "fg", fontWeight: "bold" },
-  "& .cell": { cursor: "pointer" },
+  "& .cell": { cursor: "pointer", contain: "size layout style" },
   "& .mark": {
     display: "grid",
     placeItems: "center",

@@ -12,7 +12,7 @@ export function LastWords({ task }: { task: Linked }) {
       {error && (
         <Box
           aria-label="Error"
-          bg="red.subtle"
+          bg="red.solid/10"
           borderRadius="md"
           color="red.fg"
           fontFamily="mono"
