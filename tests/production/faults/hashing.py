@@ -1,9 +1,9 @@
 """The body of every step in the harness. The cluster's workers run a copy of this file, as `include.hashing`."""
 
 import hashlib
-import os
 import time
 from pathlib import Path
+from uuid import uuid4
 
 
 def name_of(dag, step, start):
@@ -28,7 +28,7 @@ class Store:
         return path.read_text() if path.exists() else ""
 
     def write(self, name, kind, text):
-        draft = self._folder / f"draft-{os.getpid()}"
+        draft = self._folder / f"draft-{uuid4()}"
         draft.write_text(text)
         draft.replace(self._folder / f"{name}.{kind}")
 

@@ -29,7 +29,7 @@ class OnCall:
         self.store, self.journal = Store(cluster.root), Journal(cluster)
         self.undone_by_hand = Counter()
         self.findings = []
-        #: Requests of ours that ended in a server error, or in no answer.
+        #: Requests of ours that ended in an error, or in no answer.
         self.errors = []
         #: Previews whose plan had changed by the time that it was to be applied.
         self.plans_changed = 0
@@ -123,10 +123,9 @@ class OnCall:
         except httpx.TransportError as error:
             self.errors.append(f"{path}: {error!r}")
             return None
-        if answer.is_server_error:
+        if answer.status_code not in (200, 409):
             self.errors.append(f"{path}: {answer.status_code} {answer.text}")
             return None
-        assert answer.status_code in (200, 409), answer.text
         return answer
 
     def _check_plan(self, tasks, plan, had_runs):
