@@ -6,8 +6,12 @@ from pathlib import Path
 
 def step(ti, period):
     name = f"{ti.dag_id}.{ti.task_id}@{period.name}"
-    while any(Path("hold", each).exists() for each in (name, "all")):
-        time.sleep(0.05)
+    try:
+        while any(Path("hold", each).exists() for each in (name, "all")):
+            time.sleep(0.05)
+    except BaseException:
+        Path(f"{name}.stopped").touch()
+        raise
     if Path("fail", name).exists():
         raise RuntimeError(f"{name} was told to fail")
 

@@ -19,6 +19,7 @@ def test_a_green_task_made_slow_and_then_a_running_one(scene):
     plan = scene.clear("screen@07")
     assert (scene.shorts(plan["rerun"]), scene.shorts(plan["running"])) == (FIVE, ["screen@07"])
     wait_until(lambda: scene.launches(mark) == ["screen@07"] * 2)
+    assert (scene.airflow.root / f"{scene.ref('screen@07')}.stopped").exists()
     scene.switch("hold", "screen@07", on=False)
     scene.settle()
     assert sorted(scene.launches(mark)) == sorted([*FIVE, "screen@07"])

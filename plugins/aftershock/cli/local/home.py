@@ -123,7 +123,9 @@ class Home:
         return {
             "core": {
                 "executor": "LocalExecutor",
-                "parallelism": str(min(8, max(4, os.cpu_count() or 1))),
+                "parallelism": "8",
+                # Airflow can wait this long for a stopped task that has already gone.
+                "killed_task_cleanup_time": "10",
                 "load_examples": "False",
                 "dags_are_paused_at_creation": "False",
                 "simple_auth_manager_users": f"{USER}:admin",
@@ -133,7 +135,8 @@ class Home:
             "api": {"workers": "1", "secret_key": secrets.token_urlsafe(32)},
             "api_auth": {"jwt_secret": secrets.token_urlsafe(64)},
             "scheduler": {"scheduler_idle_sleep_time": "0.2"},
-            "workers": {"min_heartbeat_interval": "2"},
+            # A slot often idles for this long after its task has ended.
+            "workers": {"min_heartbeat_interval": "1"},
             "dag_processor": {
                 "refresh_interval": "5",
                 "min_file_process_interval": "10",
