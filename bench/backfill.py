@@ -11,12 +11,12 @@ from bench.workloads import meter_file, months, stock_file
 #: For each stock DAG: its name in the table, the sensor's arguments, whether that follows screen, repeats, and goal.
 STOCK: dict[str, tuple[str, dict[str, object] | None, bool, int, Goal]] = {
     "defaults": ("Stock sensor with its defaults", {}, False, 1, faster(2)),
-    "poking": ("Stock sensor after screen, poking at 1 s", {"poke_interval": 1}, True, 3, faster(1)),
+    "poking": ("Stock sensor after screen, poking at 1 s", {"poke_interval": 1}, True, 5, faster(1)),
     "deferring": (
         "The same, deferrable",
         {"poke_interval": 1, "deferrable": True, "retries": 3, "retry_delay": 1},
         True,
-        1,
+        3,
         faster(1),
     ),
     "unsensed": ("No sensor, so not always right", None, False, 5, within(0.1)),

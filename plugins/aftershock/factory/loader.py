@@ -11,6 +11,7 @@ from zlib import crc32
 
 from airflow.sdk import DAG, get_parsing_context
 
+from aftershock.core.declaration_keys import NOT_LOADED
 from aftershock.core.errors import AftershockError
 from aftershock.core.graph import Graph
 from aftershock.core.model import ARRIVAL_SUFFIX, SENSOR_SUFFIX
@@ -72,7 +73,7 @@ def report_errors(loader: str, path: str | Path | None = None) -> None:
 
 def raise_errors(problems: Problems) -> None:
     if errors := problems.errors:
-        raise AftershockError("\n\n".join(["These pipelines were not loaded.", *map(str, errors[:50])]))
+        raise AftershockError("\n\n".join([NOT_LOADED, *map(str, errors[:50])]))
 
 
 @_no_collection()
