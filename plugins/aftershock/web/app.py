@@ -1,5 +1,6 @@
 """The FastAPI app that Airflow mounts under /aftershock."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from hashlib import blake2b
@@ -12,7 +13,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.utils import get_openapi
 
 from aftershock.core.errors import AftershockError
+from aftershock.metadb.external_records import OUTAGES
 from aftershock.metadb.mirror import Mirror
+from aftershock.metadb.sessions import DatabaseDown
 from aftershock.reconciler.loop import running
 from aftershock.service.views import NotFound
 from aftershock.web import api, events, pages
@@ -20,6 +23,7 @@ from aftershock.web.access import refuse_cross_site
 from aftershock.web.registration import BUNDLE_PATH
 from aftershock.web.schemas import Problem, answer
 
+log = logging.getLogger(__name__)
 _ERRORS = {
     400: "The request cannot be met. `detail` says why, and what to do.",
     401: "Not logged in.",
@@ -27,6 +31,7 @@ _ERRORS = {
     404: "There is no such thing, or none that the user may read.",
     415: "A write by cookie was not sent as JSON.",
     422: "A parameter or a key of the body is wrong.",
+    503: "The metadata database does not answer.",
 }
 _files = APIRouter(include_in_schema=False)
 
@@ -37,6 +42,8 @@ def create_app() -> FastAPI:
     app.state.mirror = Mirror()
     app.add_exception_handler(AftershockError, _explain)
     app.add_exception_handler(RequestValidationError, _explain)
+    for outage in (DatabaseDown, *OUTAGES):
+        app.add_exception_handler(outage, _explain_outage)
     app.include_router(_files)
     for router in (api.router, events.router, pages.router):
         app.include_router(
@@ -59,6 +66,13 @@ def _explain(request: Request, error: Exception) -> Response:
         faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:10])
         return answer({"detail": _encodable(f"{' '.join(faults)} See /aftershock/api/openapi.json.")}, 422)
     return answer({"detail": _encodable(str(error))}, 404 if isinstance(error, NotFound) else 400)
+
+
+def _explain_outage(request: Request, error: Exception) -> Response:
+    # A driver's own message can name hosts and quote SQL, so it goes only to the log.
+    log.warning("Aftershock could not answer %s: %s", request.url.path, error.__cause__ or error)
+    detail = str(error) if isinstance(error, DatabaseDown) else "Airflow's database does not answer. Try again shortly."
+    return answer({"detail": detail}, 503)
 
 
 def _encodable(message: str) -> str:
