@@ -34,7 +34,7 @@ failure: setup
 	-$(LOCAL) $(BIN)/aftershock run meter --serve
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 quick: setup
 	$(BIN)/pytest -m 'not live'

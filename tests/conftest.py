@@ -29,7 +29,11 @@ def airflow(tmp_path_factory):
     stack.stop()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        # A folder's tests share servers, so they go to one worker. Those of tests/live share only `airflow`.
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(item.path.stem if folder == "live" else folder))
         if "airflow" in item.fixturenames:
             item.add_marker(pytest.mark.live)
