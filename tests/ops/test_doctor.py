@@ -49,10 +49,28 @@ with writing() as session:
     pools.ensure_waiting_pools(session)
     heartbeat.beat(session, None)
 """
+# An alert whose request the DAG processor takes and loses, over and over; and a refused event.
+LOST_ALERT = """
+import time
+from unittest import mock
+from sqlalchemy import text
+from aftershock.metadb import alerts, external_records
+
+def requests_after(seconds):
+    with mock.patch("time.time", return_value=time.time() + seconds):
+        alerts.follow_up({"sound"})
+    with writing() as session:
+        return session.execute(text("delete from callback")).rowcount
+
+alert = {"id": "x", "dag": "sound", "kind": "failed", "tasks": [], "radius": {"count": 0}}
+assert [alerts.raise_alert(alert, keys) for keys in (["a"], ["a", "b"])] == [True, False]
+assert [requests_after(seconds) for seconds in (600, 5, 600, 605, 90_000)] == [1, 0, 1, 0, 0]
+external_records.record_dead_letter("redis:jobs", "It is not JSON.", "{", None)
+"""
 
 
-def load(project):
-    done = project.command("-c", SET_UP, program="python")
+def load(project, then=""):
+    done = project.command("-c", SET_UP + then, program="python")
     assert done.returncode == 0, done.stderr
 
 
@@ -72,7 +90,7 @@ def test_each_fault_is_named_with_its_remedy(project):
     assert healthy.returncode == 0 and healthy.stdout.endswith("0 errors, 0 warnings.\n"), healthy.stdout
 
     project.write(FAULTY)
-    load(project)
+    load(project, LOST_ALERT)
     project.write({"dags/newer.yaml": "jobs: {a: }"})
     project.sql("update slot_pool set slots = 4 where pool = 'aftershock_waiting'")
     project.sql("update job set latest_heartbeat = datetime('now', '-2 hours') where job_type like 'Aftershock%'")
@@ -100,11 +118,13 @@ def test_each_fault_is_named_with_its_remedy(project):
         ("warnings", "limits", "Catch-up owes many runs to asleep"),
         ("warnings", "limits", "dagrun_timeout"),
         ("warnings", "events", "airflow connections add nope"),
+        ("warnings", "events", "refused on redis:jobs in the last day: 1"),
+        ("warnings", "alerts", "Alerts of sound were given up"),
     ]
     assert [each[:2] for each in found] == [each[:2] for each in expected], found
     for (*_, text), (*_, words) in zip(found, expected, strict=True):
         assert words in text
-    assert report["passed"] == ["airflow", "alerts"]
+    assert report["passed"] == ["airflow"]
 
 
 def test_no_airflow_is_a_finding_too(project):

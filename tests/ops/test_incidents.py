@@ -1,11 +1,18 @@
 """What is worth an alert, with no database."""
 
+from datetime import UTC, datetime
+
 import pytest
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG
 
 from aftershock.core.alerts import failures, inherits_lateness, lateness
 from aftershock.core.deadlines.estimates import Estimates
+from aftershock.core.graph import Graph
+from aftershock.core.hand_written import assemble
 from aftershock.core.snapshot import UNASKED_POOL, Attempt, DagState
 from aftershock.core.stuck import Stuck
+from aftershock.recording.record import record_of
 from aftershock.service import deadline_planner
 from aftershock.service.deadlines import overdue
 from tests.builders import errors, graph
@@ -140,3 +147,12 @@ def test_bad_settings_are_refused_with_their_line(alerts, words):
 
 def test_every_kind_is_sent_by_default():
     assert graph("alerts: os.getenv\njobs: {a: }").dags["p0"].alerts["when"] == ["failed", "stuck", "late"]
+
+
+def test_a_hand_written_upstream_can_be_the_cause():
+    with DAG("up", schedule="@daily", start_date=datetime(2026, 1, 1, tzinfo=UTC)) as written:
+        EmptyOperator(task_id="s0")
+    declared = graph(READER.replace("tasks:", "deadline: 1h\ntasks:"), files={"up.py": "DAG('up')"}).dags
+    both = Graph({**declared, **assemble({"up": record_of(written)}, declared)}.values())
+    runs = {f"r@{DAY}": {}, f"up@{DAY}": {"s0": RUNNING}}
+    assert stuck(both, runs, "01:00") == late(both, runs, "00:45") == [("r", "up.s0")]
