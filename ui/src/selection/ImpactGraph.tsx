@@ -1,6 +1,6 @@
 import { Box, HStack, Stack, Text } from "@chakra-ui/react";
 import { Graph, layout } from "@dagrejs/dagre";
-import { useId, useMemo, useRef } from "react";
+import { useId, useLayoutEffect, useMemo, useRef } from "react";
 import { FiEyeOff } from "react-icons/fi";
 import { Link } from "react-router-dom";
 
@@ -24,6 +24,11 @@ export function ImpactGraph({ graph, linkTo }: Props) {
   // States change at every refresh, but the shape seldom does.
   const placed = useMemo(() => place(graph), [graph.nodes.length, graph.edges]);
   const zoom = Math.max(SMALLEST, Math.min(1, (room - 2) / placed.width));
+  // In a tall graph the selected task sits half way down, out of view.
+  const rootY = (placed.nodes[0]?.y ?? 0) * zoom;
+  useLayoutEffect(() => {
+    frame.current?.scrollTo({ top: rootY - frame.current.clientHeight / 2 });
+  }, [rootY]);
   return (
     <Box
       aria-label="Impact graph"
