@@ -42,9 +42,7 @@ def main():
             project.cli("impact", ref)
             whole.append(time.perf_counter() - began)
     right = sum(estate.listed(answer) == estate.walk(*job) for job, answer in zip(asked, answers, strict=True))
-    print(
-        f"{right} of {len(asked)} are right; the largest has {max(each['count'] for each in answers):,} tasks"
-    )
+    print(f"{right} of {len(asked)} are right; the largest has {max(each['count'] for each in answers):,} tasks")
     for name, seconds in (("graph loaded", warm), ("reading the graph first", cold), ("whole command", whole)):
         print(f"{name}: median {statistics.median(seconds):.3f} s, most {max(seconds):.3f} s")
 

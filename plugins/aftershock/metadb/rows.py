@@ -84,7 +84,7 @@ class Rows:
     def attempts(self, wanted: Collection[Run]) -> Mapping[Run, dict[str, Attempt]]:
         by_id = {(run.dag, run.run_id): run for run in wanted}
         found: dict[tuple[str, str], dict[str, Attempt]] = {key: {} for key in by_id}
-        dates = (_as_instant(self.session, column) for column in (tasks.start_date, tasks.end_date))
+        dates = _as_instant(self.session, tasks.start_date), _as_instant(self.session, tasks.end_date)
         columns = tasks.dag_id, tasks.run_id, tasks.task_id, tasks.state, *dates
         # Most unfinished rows are alike, and can share one value.
         undated: dict[tuple[object, ...], Attempt] = {}

@@ -53,7 +53,9 @@ def create_run(session: Session, dag: Dag, period: int) -> DagRun:
     # The scheduler holds this row while it creates runs, and does not survive losing a race to do so.
     session.execute(select(DagModel.dag_id).where(DagModel.dag_id == dag.id).with_for_update(key_share=True))
     start, end = to_datetime(dag.calendar.start(period)), to_datetime(dag.calendar.end(period))
-    if existing := session.scalar(select(DagRun).where(DagRun.dag_id == dag.id, DagRun.logical_date == start)):
+    same = DagRun.dag_id == dag.id, DagRun.logical_date == start
+    existing: DagRun | None = session.scalar(select(DagRun).where(*same))
+    if existing:
         return existing
     created: DagRun = latest_dag(session, dag.id)[0].create_dagrun(
         run_id=DagRunType.SCHEDULED.generate_run_id(suffix=start.astimezone(dag.calendar.tz).isoformat()),
