@@ -56,9 +56,8 @@ class Line:
             result.append("met" if self.goal.is_met(ours, theirs) else "**missed**")
         if ours > 0 and theirs > 0:
             less, more = ("faster", "slower") if self.unit == "s" else ("less", "more")
-            result.append(
-                f"{_number(theirs / ours)}x {less}" if ours <= theirs else f"{_number(ours / theirs)}x {more}"
-            )
+            times = _number(max(ours / theirs, theirs / ours))
+            result.append("the same" if times == "1" else f"{times}x {less if ours < theirs else more}")
         ours_text, theirs_text = _figure(self.ours, self.unit), _figure(self.theirs, self.unit)
         cells = self.work, ours_text, self.beside, theirs_text, self.goal.text if self.goal else "", ", ".join(result)
         return f"| {' | '.join(cells)} |"

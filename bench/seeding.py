@@ -36,6 +36,10 @@ _COLUMNS = (
     "id, dag_id, run_id, dag_version_id, task_id, task_display_name, operator, pool, pool_slots, queue, max_tries, "
     "priority_weight, hostname, unixname, state, try_number, start_date, end_date, updated_at, duration"
 )
+_CONSTRAINTS = """select conname, pg_get_constraintdef(oid) from pg_constraint
+    where conrelid = 'task_instance'::regclass and contype in ('u', 'f')"""
+_INDEXES = """select indexrelid::regclass::text, pg_get_indexdef(indexrelid) from pg_index
+    where indrelid = 'task_instance'::regclass and not indisprimary"""
 _NULL = r"\N"
 #: A task instance's columns from `task_id` to `unixname`, with tabs between them, by task id.
 Template = dict[str, str]
@@ -194,16 +198,10 @@ def _store(session: Session, blocks: list[tuple[str, list[str]]]) -> int:
 @contextmanager
 def _without_indexes(cursor: Any) -> Iterator[None]:
     """Other tables refer to the primary key, so that one stays."""
-    constraints = cursor.execute(
-        "select conname, pg_get_constraintdef(oid) from pg_constraint"
-        " where conrelid = 'task_instance'::regclass and contype in ('u', 'f')"
-    ).fetchall()
+    constraints = cursor.execute(_CONSTRAINTS).fetchall()
     for name, _ in constraints:
         cursor.execute(f"alter table task_instance drop constraint {name}")
-    indexes = cursor.execute(
-        "select indexrelid::regclass::text, pg_get_indexdef(indexrelid) from pg_index"
-        " where indrelid = 'task_instance'::regclass and not indisprimary"
-    ).fetchall()
+    indexes = cursor.execute(_INDEXES).fetchall()
     for name, _ in indexes:
         cursor.execute(f"drop index {name}")
     yield
