@@ -5,6 +5,7 @@ from typing import Any
 from airflow.plugins_manager import AirflowPlugin
 
 from aftershock.factory.timetable import PeriodTimetable
+from aftershock.metadb.savepoints import lock_before_savepoints
 from aftershock.metadb.version import require_supported_airflow
 from aftershock.metadb.weight_rule import KeepDeadlineWeight
 from aftershock.reconciler.listener import LISTENERS
@@ -23,3 +24,4 @@ class AftershockPlugin(AirflowPlugin):
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
         require_supported_airflow()
+        lock_before_savepoints()

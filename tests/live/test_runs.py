@@ -1,5 +1,8 @@
 """Every way of making a run, and the limits under which stock sensors deadlock."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.live.scene import SHORT, Scene, date
@@ -16,6 +19,24 @@ def test_a_backwards_backfill_with_one_run_and_one_slot(scene):
     scene.airflow.wait_for_runs(scene.dag, 4)
     assert len(scene.launches()) == 8
     assert all(scene.began_after(f"consumption@{month:02}", f"screen@{month - 1:02}") for month in (8, 9, 10))
+
+
+def test_a_backfill_is_created_while_others_write(scene):
+    airflow = scene.declare("only: {bash: 'true'}", start=1).airflow
+    done = threading.Event()
+
+    def keep_writing():
+        while not done.wait(0.005):
+            airflow.sql("update dag set description = random() where dag_id = ?", scene.dag)
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(keep_writing)
+        try:
+            airflow.airflow("backfill", "create", "--dag-id", scene.dag, "--from-date", date(1), "--to-date", date(12))
+        finally:
+            done.set()
+    airflow.wait_for_runs(scene.dag, 12)
+    assert len(scene.launches()) == 12
 
 
 def test_a_needed_run_is_created_despite_the_run_limit(scene):
