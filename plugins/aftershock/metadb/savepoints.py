@@ -16,7 +16,8 @@ def lock_before_savepoints() -> None:
 
 
 def _take_write_lock(connection: Connection, name: str | None) -> None:
-    if connection.dialect.name == "sqlite" and connection.engine is settings.engine:
+    # In a task, Airflow has removed its engine, and any other is the user's.
+    if connection.dialect.name == "sqlite" and connection.engine is vars(settings).get("engine"):
         driver: Any = connection.connection.driver_connection
         if not driver.in_transaction:
             driver.execute("BEGIN IMMEDIATE")
