@@ -1,10 +1,11 @@
 """A server as a plain process that can be killed outright and started again."""
 
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from aftershock.cli.local.supervisor import kill_at_once
 
 
 class Process:
@@ -31,15 +32,8 @@ class Process:
         """SIGKILL it and everything under it. All are frozen first, so that none can report the others' death."""
         if not self.is_running:
             return
-        top, frozen = psutil.Process(self._popen.pid), set()
-        while more := {top, *top.children(recursive=True)} - frozen:
-            for each in more:
-                with suppress(psutil.NoSuchProcess):
-                    each.suspend()
-            frozen |= more
-        for each in frozen:
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
+        top = psutil.Process(self._popen.pid)
+        kill_at_once(lambda: {top, *top.children(recursive=True)})
         self._popen.wait()
 
     def tail(self, lines=30):

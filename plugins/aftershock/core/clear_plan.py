@@ -137,7 +137,9 @@ def _origins(overview: Overview, tasks: Iterable[Task]) -> list[Task]:
     stale = overview.checkpoint.stale
     todo = [task for task in tasks if task in stale]
     seen = set(todo)
-    for task in todo if len(seen) < len(stale) else ():
+    for task in todo:
+        if len(seen) == len(stale):
+            break
         behind = [other for other in overview.graph.needs(task) if other in stale and other not in seen]
         seen.update(behind)
         todo += behind

@@ -41,6 +41,7 @@ def give_turns(
     turns, state = Turns(), snapshot.dags[dag.id]
     if state.paused or state.missing:
         return turns
+    runs = [moves.run for moves in active]
     groups: dict[int | None, list[Moves]] = {None: []}
     for moves in sorted(active, key=lambda moves: moves.run.period):
         if dag.due(moves.run.period) <= now:
@@ -54,19 +55,15 @@ def give_turns(
         working += ready[: max(0, limit - len(working))]
         turns.go.update(working)
         room = max(0, limit - len(working))
-        open_runs = sum(run.state == "running" and run.backfill == backfill_id for run in _runs(active))
+        open_runs = sum(run.state == "running" and run.backfill == backfill_id for run in runs)
         if open_runs >= limit and not paused:
             needed = [run for run in queued if run.period in wanted]
             turns.start += (needed if needed or working else queued)[:room]
         if backfill_id is None:
-            full = sum(run.backfill is None for run in _runs(active)) >= limit
+            full = sum(run.backfill is None for run in runs) >= limit
             stuck = full and not working and not queued
             turns.create = _to_create(snapshot, dag, wanted, now, scheduling, full, stuck)[: max(0, room - len(queued))]
     return turns
-
-
-def _runs(active: Collection[Moves]) -> list[Run]:
-    return [moves.run for moves in active]
 
 
 def _to_create(

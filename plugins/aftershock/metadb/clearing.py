@@ -53,10 +53,10 @@ def apply_plan(
     with mirror.view() as overview:
         plan = make_plan(overview)
         wanted = task_ids(overview, plan.rerun)
+    allowed = {run.dag for run in wanted}
     if authorize:
         # Asked before the transaction too: an auth manager may write, and on SQLite would wait for us for ever.
-        authorize({run.dag for run in wanted})
-    allowed = {run.dag for run in wanted}
+        authorize(allowed)
     with writing() as session:
         runs: dict[tuple[str, str], DagRun] = {}
         # Runs first, then plan again: whatever started or ended meanwhile can no longer move.
@@ -97,11 +97,9 @@ def _clear_batch(session: Session, wanted: dict[DagRun, set[str]], workers_are_g
     found: dict[tuple[str, str], set[str]] = {}
     for instance in instances:
         found.setdefault((instance.dag_id, instance.run_id), set()).add(instance.task_id)
-    outdated = {
-        run: names
-        for run, names in wanted.items()
-        if run.bundle_version or names != found.get((run.dag_id, run.run_id))
-    }
+    outdated = [
+        run for run, names in wanted.items() if run.bundle_version or names != found.get((run.dag_id, run.run_id))
+    ]
     for run in outdated:
         bring_up_to_date(session, run)
         requeue(run)

@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,14 +39,15 @@ def main(logs: Path, components: list[str]) -> int:
     finally:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
-        _stop(known)
+        kill_at_once(lambda: known.union(psutil.Process().children(recursive=True)))
+        psutil.wait_procs(psutil.Process().children(), timeout=10)
     return 0
 
 
-def _stop(known: set[psutil.Process]) -> None:
+def kill_at_once(find: Callable[[], set[psutil.Process]]) -> None:
     """Freeze everything first: a task that could still report would be recorded as failed, and stay so."""
     frozen: set[psutil.Process] = set()
-    while more := known.union(psutil.Process().children(recursive=True)) - frozen:
+    while more := find() - frozen:
         for process in more:
             with suppress(psutil.Error):
                 process.suspend()
@@ -53,7 +55,6 @@ def _stop(known: set[psutil.Process]) -> None:
     for process in frozen:
         with suppress(psutil.Error):
             process.kill()
-    psutil.wait_procs(psutil.Process().children(), timeout=10)
 
 
 if __name__ == "__main__":
