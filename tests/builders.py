@@ -12,10 +12,16 @@ SHARED_DATA = REPO.parent / "shared" / "data"
 
 
 def write(folder, files):
+    """Returns whether a file that was there has changed. An equal one is left alone: a task may be reading it."""
+    edited = False
     for name, text in files.items():
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode())
+        content = text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode()
+        if not path.exists() or path.read_bytes() != content:
+            edited |= path.exists()
+            path.write_bytes(content)
+    return edited
 
 
 def project(*texts, files=None):

@@ -139,18 +139,36 @@ class Stack(Project):
         assert not [each for each in psutil.wait_procs(started, timeout=10)[1] if each.status() != "zombie"]
 
     def add(self, files, *dags):
-        """Write files (paths from the project's root), and wait until Airflow has parsed `dags` since."""
-        self.write(files)
-        began = self.sql("select strftime('%Y-%m-%d %H:%M:%f', 'now')")[0][0]
-        for loader in (self.root / "dags").glob("aftershock_*.py"):
-            loader.touch()
-        places = ",".join("?" * len(dags))
-        query = f"select count(*) from dag where dag_id in ({places}) and not is_stale and last_parsed_time > ?"
-        wait_until(
-            lambda: self.sql(query, *dags, began)[0][0] == len(dags),
-            lambda: f"{dags} to load; import errors: {self.sql('select stacktrace from import_error')}",
-            timeout=120,
-        )
+        """Write files (paths from the project's root), and wait until Airflow has `dags` as they now are."""
+        is_edit = write(self.root, files) or self._parse_times(dags)
+        # A parse that is under way may have read the old text, and only the next is sure to have the new.
+        for _ in range(2 if is_edit else 1):
+            before = self._parse_times(dags)
+            self.parse_until(
+                lambda before=before: len(self._parse_times(dags) - before) == len(dags),
+                lambda: f"{dags} to load; import errors: {self.sql('select stacktrace from import_error')}",
+            )
+
+    def parse_until(self, condition, what):
+        """Airflow overlooks a touch that comes while it is parsing that file, so the touch is repeated."""
+        next_touch = 0
+
+        def is_met():
+            nonlocal next_touch
+            if condition():
+                return True
+            if time.monotonic() > next_touch:
+                for loader in (self.root / "dags").glob("aftershock_*.py"):
+                    loader.touch()
+                next_touch = time.monotonic() + 8
+            return False
+
+        wait_until(is_met, what)
+
+    def _parse_times(self, dags):
+        return {
+            row for row in self.sql("select dag_id, last_parsed_time from dag where not is_stale") if row[0] in dags
+        }
 
     def api(self, method, path, **options):
         answer = self.http.request(method, path, **options)

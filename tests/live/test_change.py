@@ -82,7 +82,7 @@ def test_a_tenant_is_removed_and_a_file_is_broken(airflow):
         return [task["dag"] for task in airflow.api("GET", "/aftershock/api/status")["failed"]]
 
     airflow.add({"dags/shops.yaml": shops + "[open, shut"}, "shop_total")
-    wait_until(lambda: "shops.yaml:" in str(airflow.sql("select stacktrace from import_error")))
+    airflow.parse_until(lambda: "shops.yaml:" in str(airflow.sql("select stacktrace from import_error")), "the error")
     assert "shops__shut" in failed()
     assert scene.launches() == []
 

@@ -80,18 +80,6 @@ class Cluster(Stack):
     def dump(self, file):
         subprocess.run([require("pg_dump"), "--file", file, self.database_url], check=True)
 
-    def add(self, files, *dags):
-        self.write(files)
-        began = self.sql("select now()")[0][0]
-        for loader in (self.root / "dags").glob("aftershock_*.py"):
-            loader.touch()
-        query = "select count(*) from dag where dag_id = any(?) and not is_stale and last_parsed_time > ?"
-        wait_until(
-            lambda: self.sql(query, list(dags), began)[0][0] == len(dags),
-            lambda: f"{dags} to load; import errors: {self.sql('select stacktrace from import_error')}",
-            every=1,
-        )
-
     def run_id(self, dag, logical_date):
         query = "select run_id from dag_run where dag_id = ? and logical_date = ?::timestamp at time zone 'UTC'"
         return self.sql(query, dag, logical_date)[0][0]
