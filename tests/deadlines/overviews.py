@@ -29,7 +29,7 @@ def seen(texts, runs, now, **dag_states):
         start = dag.calendar.start(periods_named(period, dag.calendar)[0])
         run = Run(number, dag_id, name, given.get("state", "running"), start, attempts=attempts)
         run.backfill, run.queued = given.get("backfill"), given.get("queued")
-        run.unfinished = tuple((each.state, 1) for each in attempts.values() if each.state != "success")
+        run.tallies = tuple((each.state or "", "", 1, 0) for each in attempts.values() if each.state != "success")
         made[dag_id].append(run)
     for dag in declared.dags.values():
         snapshot.place(dag, made[dag.id])

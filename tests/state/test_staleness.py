@@ -5,13 +5,15 @@ import random
 import pytest
 
 from aftershock.core.clear_plan import ClearRequest, plan_clear
+from aftershock.service.answers import status
+from aftershock.service.views_letters import Letters
 from tests.builders import graph
 from tests.state.world import World
 
 SPANS = {"day": ("2026-03-02", "2026-03-08"), "12h": ("2026-03-02", "2026-03-08"), "week": ("2026-W10", "2026-W10")}
 
 
-def random_graph(chance):
+def random_texts(chance):
     texts, earlier = [], []
     for name in ("p", "q", "r")[: chance.randint(1, 3)]:
         period = chance.choice(list(SPANS))
@@ -26,7 +28,7 @@ def random_graph(chance):
             lines.append(f"  {step}: {{bash: x, needs: [{', '.join(needs)}]}}")
             earlier.append(f"{name}.{step}")
         texts.append("\n".join(lines))
-    return graph(*texts)
+    return texts
 
 
 def stir(world, chance):
@@ -44,7 +46,7 @@ def stir(world, chance):
 @pytest.mark.parametrize("seed", range(25))
 def test_staleness_is_exact_and_the_clear_mends_it(seed, skew):
     chance = random.Random(seed)
-    world = World(random_graph(chance), lambda: chance.uniform(-skew, skew))
+    world = World(graph(*random_texts(chance)), lambda: chance.uniform(-skew, skew))
     world.finish()
     kept_current = world.overview().checkpoint
     for _ in range(12):
@@ -65,6 +67,49 @@ def test_staleness_is_exact_and_the_clear_mends_it(seed, skew):
     world.finish()
     assert world.truly_stale() == set()
     assert world.overview().checkpoint.done == len(world.tasks)
+
+
+def standing(overview):
+    plan = plan_clear(overview, ClearRequest(failed=True, stale=True))
+    letters = Letters(overview)
+    grid = [letters.of(dag, period) for dag in overview.graph.dags.values() for period in overview.periods(dag.id)]
+    return status(overview), plan.rerun, grid
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_seals_change_no_answer_amid_acceptances_and_a_new_step(seed):
+    chance = random.Random(seed)
+    texts = random_texts(chance)
+    world = World(graph(*texts))
+    world.finish()
+    later = graph(texts[0] + "\n  new: {bash: x, needs: [a, {task: a, offset: -1}]}", *texts[1:])
+    declared = later if seed % 2 else world.graph
+    for _ in range(10):
+        for _ in range(chance.randint(1, 6)):
+            stir(world, chance)
+        if chance.random() < 0.5:
+            world.finish()
+        if stale := sorted(world.overview(declared).checkpoint.stale):
+            world.accept(chance.choice(stale))
+        world.overview(declared)
+        assert standing(world.overview(declared)) == standing(world.overview_of_rows(declared))
+
+
+def test_runs_with_an_accepted_result_or_without_a_new_step_are_read_only_once():
+    text = "pipeline: p\nperiod: month\nstart: 2026-01\nend: 2026-12\ntasks:\n  a: {bash: x}\n  b: {bash: x, needs: a}"
+    world = World(graph(text))
+    world.finish()
+    corrected, reader = world.tasks[:2]
+    world.clear(corrected)
+    world.finish()
+    world.accept(reader)
+    later = graph(text + "\n  c: {bash: x, needs: b}")
+    world.overview(later)
+    world.runs_read = 0
+    answer, _, grid = standing(world.overview(later))
+    assert (answer["done"], len(answer["waiting"]), answer["stale"], grid) == (24, 12, [], ["ddw"] * 12)
+    assert "missing from its run" in answer["waiting"][0]["reason"]
+    assert world.runs_read == 0
 
 
 def test_a_walk_that_visits_each_step_once_would_miss_two():

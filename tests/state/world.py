@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import count
+from unittest.mock import patch
 
 from aftershock.core.checkpoint import Checkpoint
 from aftershock.core.model import Task
@@ -23,6 +24,7 @@ class World:
         self.tries = dict.fromkeys(self.tasks, Attempt(None))
         self.read, self.events, self.seals = {}, {}, {}
         self.clears, self.queued = Counter(), {}
+        self.runs_read = 0
         self._clock = count(NOW - 10_000_000)
 
     def start(self, task):
@@ -36,6 +38,10 @@ class World:
         self.tries[task] = Attempt(None, tries=self.tries[task].tries + (self.tries[task].state is not None))
         self.clears[task.dag, task.period] += 1
         self.queued[task.dag, task.period] = next(self._clock)
+
+    def accept(self, task):
+        self.tries[task] = self.tries[task]._replace(accepted=next(self._clock))
+        self.clears[task.dag, task.period] += 1
 
     def ready(self):
         """What stock Airflow would start: anything whose inputs are green, fresh or not."""
@@ -76,15 +82,16 @@ class World:
                 clears=self.clears[key],
                 queued=self.queued.get(key),
                 ended=None if open_tries else max(each.ended for each in tries),
-                unfinished=tuple(Counter(each.state for each in open_tries).items()),
                 tallies=tuple(sorted((each.state or "", "", 1, each.tries) for each in open_tries)),
                 seal=self.seals.get(number),
             )
 
-    def overview(self):
-        snapshot = Snapshot(self.graph, self, dict.fromkeys(self.graph.dags, DagState()))
+    def overview(self, graph=None):
+        """`graph` is a declaration that came after the runs."""
+        graph = graph or self.graph
+        snapshot = Snapshot(graph, self, dict.fromkeys(graph.dags, DagState()))
         runs = list(self.runs())
-        for dag in self.graph.dags.values():
+        for dag in graph.dags.values():
             snapshot.place(dag, [run for run in runs if run.dag == dag.id])
         checkpoint = Checkpoint(snapshot, sealed_from=2)
         self.seals |= {run.id: seal for run, seal in checkpoint.new_seals.items()}
@@ -101,12 +108,18 @@ class World:
         checkpoint.update(changed)
 
     def attempts(self, runs):
+        self.runs_read += len(runs)
         return {
             run: {
                 task.step: each for task, each in self.tries.items() if (task.dag, task.period) == (run.dag, run.period)
             }
             for run in runs
         }
+
+    def overview_of_rows(self, graph=None):
+        """As `overview`, from every row: no seal is made or used."""
+        with patch.object(Checkpoint, "_seal"), patch.object(self, "seals", {}):
+            return self.overview(graph)
 
     def sequence(self, wanted):
         return {

@@ -14,7 +14,7 @@ from aftershock.service.views_rerun import rerun
 from aftershock.service.views_selection import selection
 from aftershock.service.views_troubles import troubles
 from tests.builders import graph
-from tests.state.test_staleness import random_graph, stir
+from tests.state.test_staleness import random_texts, stir
 from tests.state.world import NOW, World
 
 
@@ -36,7 +36,7 @@ def fail(world, *refs):
 @pytest.mark.parametrize("seed", range(15))
 def test_grids_and_counts_follow_every_change(seed):
     chance = random.Random(seed)
-    world = World(random_graph(chance))
+    world = World(graph(*random_texts(chance)))
     world.finish()
     checkpoint = world.overview().checkpoint
     for _ in range(10):

@@ -2,8 +2,8 @@
 
 A success is stale if an input is no longer a success, ended after it began, or is stale itself. The
 first two are judged run by run and remembered, so a change costs only the runs next to it. A run found
-complete and fresh gets a stamp of everything that the finding rests on; while a stored stamp (its seal)
-matches, the run's task rows are never read.
+to hold only such successes gets a seal, stamped with everything that the finding rests on; while the
+stamp matches, the run's task rows are never read.
 """
 
 from collections.abc import Container, Iterable, Iterator
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from aftershock.core.model import Task
 from aftershock.core.run_graph import RunGraph, RunKey
-from aftershock.core.snapshot import Attempt, Run, Snapshot
+from aftershock.core.snapshot import Attempt, Run, Seal, Snapshot
 
 #: Dates come from the clocks of different hosts. Closer than this, the order of the audit log decides.
 CLOCK_SKEW = 300
@@ -47,8 +47,8 @@ class Checkpoint:
         self.graph = snapshot.graph
         self.run_graph = RunGraph(self.graph)
         self.stale: dict[Task, Staleness] = {}
-        #: Stamps of runs that have just been found complete and fresh, for whoever may store them.
-        self.new_seals: dict[Run, str] = {}
+        #: Seals that have just been made, for whoever may store them.
+        self.new_seals: dict[Run, Seal] = {}
         self._direct: dict[RunKey, dict[Task, Staleness]] = {}
         self._successes: dict[RunKey, int] = {}
         self._review([(dag, period) for dag, runs in snapshot.runs.items() for period in runs])
@@ -101,33 +101,44 @@ class Checkpoint:
             return None
         dag = self.graph.dags[run.dag]
         if dag.managed:
-            run.settled = run.state == "success" and run.seal is not None and run.seal == self._stamp(run)
+            run.seal = run.seal if run.seal and run.seal.stamp == self._stamp(run) else None
         else:
-            # Nothing stores seals for these. A run that nobody has touched, on inputs that nobody has, is fresh.
-            inputs = filter(None, (self.snapshot.run(*other) for other in self.run_graph.inputs(*key)))
-            run.settled = not run.unfinished and all(
-                each.state == "success"
-                and not each.clears
-                and all(state == "skipped" for state, _ in each.unfinished)
-                and (each.queued or 0) <= (run.ended or 0)
-                for each in (run, *inputs)
-            )
-        if run.settled:
-            self._successes[key] = len(dag.steps_in(run.period))
-        return None if run.settled else run
+            run.seal = Seal() if self._is_untouched(run) else None
+        if run.seal is None:
+            return run
+        self._successes[key] = len(dag.steps_in(run.period)) - len(run.seal.lacking)
+        return None
+
+    def _is_untouched(self, run: Run) -> bool:
+        """For want of a stored seal: a run that nobody has touched, on inputs that nobody has, is fresh."""
+        inputs = filter(None, (self.snapshot.run(*other) for other in self.run_graph.inputs(run.dag, run.period)))
+        return not run.tallies and all(
+            each.state == "success"
+            and not each.clears
+            and each.open_states <= {"skipped"}
+            and (each.queued or 0) <= (run.ended or 0)
+            for each in (run, *inputs)
+        )
 
     def _examine(self, runs: list[Run]) -> None:
         self.snapshot.load(runs)
         reads = [read for run in runs for read in self._doubtful_reads(run)]
         self._judge(reads)
         for run in runs:
-            if run.state == "success" and self._is_complete(run):
-                run.settled = True
-                if (dag := self.graph.dags[run.dag]).managed and len(dag.layout.order) >= self._sealed_from:
-                    run.seal = self.new_seals[run] = self._stamp(run)
+            if run.state == "success" and (run.dag, run.period) not in self._direct:
+                self._seal(run)
         for run in {*runs, *(read.input_run for read in reads)}:
-            if run.settled:
+            if run.seal:
                 run.attempts = None
+
+    def _seal(self, run: Run) -> None:
+        dag, open_steps = self.graph.dags[run.dag], self.snapshot.without_success(run)
+        if any(open_steps.values()):
+            return
+        accepted = max((each.accepted or 0 for each in self.snapshot.attempts(run).values()), default=0)
+        run.seal = Seal("", frozenset(open_steps), accepted)
+        if dag.managed and len(dag.layout.order) >= self._sealed_from:
+            run.seal = self.new_seals[run] = run.seal._replace(stamp=self._stamp(run))
 
     def _stamp(self, run: Run) -> str:
         facts: list[object] = []
@@ -136,14 +147,6 @@ class Checkpoint:
             if other:
                 facts.append((other.fingerprint, dag.layout.digest(period), dag.calendar.kind, dag.calendar.zone))
         return blake2b(repr(facts).encode(), digest_size=12).hexdigest()
-
-    def _is_complete(self, run: Run) -> bool:
-        key = run.dag, run.period
-        return (
-            key not in self._direct
-            and self._successes[key] == len(self.graph.dags[run.dag].steps_in(run.period))
-            and not any(attempt.accepted for attempt in self.snapshot.attempts(run).values())
-        )
 
     def _doubtful_reads(self, run: Run) -> Iterator[_Read]:
         dag, attempts = self.graph.dags[run.dag], self.snapshot.attempts(run)
@@ -164,7 +167,7 @@ class Checkpoint:
                 if each.dag is None or each.need.order_only:
                     continue
                 for other in filter(None, map(self.snapshot.runs[each.dag.id].get, each.periods)):
-                    if other.state != "success" or other.unfinished or (other.ended or inf) + CLOCK_SKEW > began:
+                    if other.state != "success" or other.tallies or (other.ended or inf) + CLOCK_SKEW > began:
                         yield _Read(run, step, other, each.step)
         self._successes[run.dag, run.period] = successes
 
@@ -202,7 +205,7 @@ class Checkpoint:
 
     def _mark(self, read: _Read, since: float) -> None:
         task = Task(read.run.dag, read.step, read.run.period)
-        if _was_accepted_after(self.snapshot.attempt(task), since):
+        if self._was_accepted_after(task, since):
             return
         direct = self._direct.setdefault((task.dag, task.period), {})
         if task not in direct or direct[task].since < since:
@@ -221,16 +224,19 @@ class Checkpoint:
                 for reader in self.graph.readers(task):
                     if reader in stale or not (attempt := self.snapshot.attempt(reader)):
                         continue
-                    if attempt.state == "success" and not _was_accepted_after(attempt, why.since):
+                    if attempt.state == "success" and not self._was_accepted_after(reader, why.since):
                         stale[reader] = direct.get(reader, inherited)
                         todo.append(reader)
         return stale
+
+    def _was_accepted_after(self, task: Task, since: float) -> bool:
+        run = self.snapshot.runs[task.dag][task.period]
+        if not run.clears or (run.seal and run.seal.accepted < since):
+            return False
+        attempt = self.snapshot.attempts(run).get(task.step)
+        return attempt is not None and attempt.accepted is not None and attempt.accepted >= since
 
 
 def _came_first(before: Attempt, began: float) -> bool:
     """Whether an input surely ended before a task began. A first try that seems to have, has."""
     return before.state == "success" and (before.ended or 0) + (CLOCK_SKEW if before.tries > 1 else 0) <= began
-
-
-def _was_accepted_after(attempt: Attempt | None, since: float) -> bool:
-    return attempt is not None and attempt.accepted is not None and attempt.accepted >= since

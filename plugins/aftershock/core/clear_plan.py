@@ -152,8 +152,8 @@ def abandoned(overview: Overview) -> list[Task]:
         task
         for run in overview.unsettled_runs
         if not run.is_active and overview.graph.dags[run.dag].managed
-        for step, attempt in overview.snapshot.attempts(run).items()
-        if attempt.state in ("upstream_failed", None)
-        and overview.graph.has(task := Task(run.dag, step, run.period))
-        and task not in overview.blocked
+        for step, attempt in overview.snapshot.without_success(run).items()
+        if attempt
+        and attempt.state in ("upstream_failed", None)
+        and (task := Task(run.dag, step, run.period)) not in overview.blocked
     ]

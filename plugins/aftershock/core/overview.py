@@ -76,7 +76,7 @@ class Overview:
     def failed(self) -> dict[Task, None]:
         found: dict[Task, None] = {}
         for run in self.unsettled_runs:
-            if any(state == "failed" for state, _ in run.unfinished):
+            if "failed" in run.open_states:
                 for name, attempt in self.snapshot.attempts(run).items():
                     if attempt.state in ("failed", "upstream_failed", None):
                         task = Task(run.dag, name, run.period)
@@ -102,15 +102,13 @@ class Overview:
         """The tasks that have not succeeded, in runs that exist and in due periods that catch-up owes."""
         running, not_run = [], []
         for run in self.unsettled_runs:
-            dag, attempts = self.graph.dags[run.dag], self.snapshot.attempts(run)
-            for step in dag.steps_in(run.period):
-                attempt = attempts.get(step)
+            managed = self.graph.dags[run.dag].managed
+            for step, attempt in self.snapshot.without_success(run).items():
+                task = Task(run.dag, step, run.period)
                 if attempt and attempt.is_live:
-                    running.append(Task(run.dag, step, run.period))
-                elif not (attempt and attempt.state == "success"):
-                    task = Task(run.dag, step, run.period)
-                    if dag.managed or not self._was_passed_over(task):
-                        not_run.append(task)
+                    running.append(task)
+                elif managed or not self._was_passed_over(task):
+                    not_run.append(task)
         for dag_id, periods in self._missing.items():
             dag = self.graph.dags[dag_id]
             not_run += [Task(dag_id, step, period) for period in periods for step in dag.steps_in(period)]

@@ -52,6 +52,17 @@ _GOOD = ("success", "skipped")
 SETTLED = Attempt("success")
 
 
+class Seal(NamedTuple):
+    """Stands in for the rows of a run whose tasks have all succeeded, each on the inputs that it has now."""
+
+    #: A digest of all that this rests on. Empty if the seal is not worth storing.
+    stamp: str = ""
+    #: Steps that are newer than the run, so that it has no task for them.
+    lacking: frozenset[str] = frozenset()
+    #: When one of its results was last accepted.
+    accepted: float = 0
+
+
 @dataclass(eq=False, slots=True)
 class Run:
     """One DAG run. A run whose task states change is replaced by a new object."""
@@ -67,28 +78,35 @@ class Run:
     ended: float | None = None
     run_after: float = 0
     backfill: int | None = None
-    #: The states other than success that task instances are in, with counts. A state can come more than once.
-    unfinished: tuple[tuple[str | None, int], ...] = ()
-    #: The same in finer groups, which change when one is retried, held or let go.
+    #: Its task instances other than successes, in groups that change when one is retried, held or let go.
     tallies: tuple[Group, ...] = ()
     #: Set by `Snapshot.place`: its period, or why it can have none. Of two runs for one, the lower claim wins.
     period: int = 0
     stray: str | None = None
     claim: tuple[bool, bool, int] | None = None
-    #: The stamp under which the run was last found complete and fresh, and whether that still holds.
-    seal: str | None = None
-    settled: bool = False
+    #: A checkpoint drops it once it no longer holds.
+    seal: Seal | None = None
     #: By task id, generated sensors included. None until `Snapshot.load` is asked for them.
     attempts: dict[str, Attempt] | None = None
 
     @property
     def own_facts(self) -> tuple[object, ...]:
-        return self.id, self.state, self.clears, self.logical_date, self.interval
+        return self.id, self.state, self.clears, self.ended, self.logical_date, self.interval
 
     @property
     def fingerprint(self) -> tuple[object, ...]:
         """Differs whenever any task state of the run differs."""
         return *self.own_facts, self.tallies
+
+    @property
+    def open_states(self) -> set[str | None]:
+        """The states other than success that its task instances are in."""
+        return {state or None for state, *_ in self.tallies}
+
+    @property
+    def settled(self) -> bool:
+        """Whether it has nothing left to run."""
+        return self.seal is not None and not self.seal.lacking
 
     @property
     def is_active(self) -> bool:
@@ -159,11 +177,25 @@ class Snapshot:
         return run.attempts or {}
 
     def attempt(self, task: Task) -> Attempt | None:
-        """A task's current try. One in a settled run comes without dates unless the run is loaded."""
+        """A task's current try. One in a sealed run comes without dates unless the run is loaded."""
         run = self.runs[task.dag].get(task.period)
         if run is None:
             return None
-        return SETTLED if run.settled and run.attempts is None else self.attempts(run).get(task.step)
+        if run.seal and run.attempts is None:
+            return None if task.step in run.seal.lacking else SETTLED
+        return self.attempts(run).get(task.step)
+
+    def without_success(self, run: Run) -> dict[str, Attempt | None]:
+        """The steps of a run's period that have not succeeded, each with its current try if the run has one."""
+        dag = self.graph.dags[run.dag]
+        if run.seal:
+            return dict.fromkeys(sorted(run.seal.lacking, key=dag.layout.ranks.__getitem__))
+        attempts = self.attempts(run)
+        return {
+            step: attempt
+            for step in dag.steps_in(run.period)
+            if (attempt := attempts.get(step)) is None or attempt.state != "success"
+        }
 
     def was_removed(self, dag: Dag, period: int) -> bool:
         """Whether the period had a finished run that is gone, by deletion or `airflow db clean`."""

@@ -66,6 +66,7 @@ def requeue_interrupted(mirror: Mirror) -> None:
         wanted = {
             (run.dag, run.run_id): names
             for run in overview.unsettled_runs
+            if run.open_states.intersection(_IN_FLIGHT)
             if (names := {name for name, each in overview.snapshot.attempts(run).items() if each.state in _IN_FLIGHT})
         }
         runs = {run: wanted[run.dag_id, run.run_id] for run in lock_runs(session, wanted)}

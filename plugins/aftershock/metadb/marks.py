@@ -12,7 +12,7 @@ from sqlalchemy import Select, delete, insert, select, update
 from sqlalchemy.orm import Session
 
 from aftershock.core.errors import AftershockError
-from aftershock.core.snapshot import Run
+from aftershock.core.snapshot import Run, Seal
 from aftershock.metadb.sessions import in_batches
 
 _ACCEPTED = "aftershock.accepted"
@@ -45,12 +45,13 @@ def write_acceptances(session: Session, run: DagRun, tries: Mapping[str, int], a
         )
 
 
-def read_seals(session: Session) -> dict[int, str]:
+def read_seals(session: Session) -> dict[int, Seal]:
     rows = session.execute(select(_marks.dag_run_id, _marks.value).where(_marks["key"] == _SEAL))
-    return {run: json.loads(value) for run, value in rows}
+    stored = {run: json.loads(value) for run, value in rows}
+    return {run: Seal(stamp, frozenset(lacking), accepted) for run, (stamp, lacking, accepted) in stored.items()}
 
 
-def write_seals(session: Session, seals: Mapping[Run, str]) -> None:
+def write_seals(session: Session, seals: Mapping[Run, Seal]) -> None:
     """A seal only saves reading, so one whose run is busy or gone is simply not written."""
     for runs in in_batches(list(seals)):
         ours = select(DagRun.id).where(DagRun.id.in_([run.id for run in runs]))
@@ -63,7 +64,7 @@ def write_seals(session: Session, seals: Mapping[Run, str]) -> None:
                 run_id=run.run_id,
                 task_id="",
                 key=_SEAL,
-                value=json.dumps(seals[run]),
+                value=json.dumps(seals[run], default=sorted),
             )
             for run in runs
             if run.id in free

@@ -13,7 +13,7 @@ from aftershock.core.checkpoint import Checkpoint
 from aftershock.core.graph import Graph
 from aftershock.core.overview import Overview
 from aftershock.core.run_graph import RunKey
-from aftershock.core.snapshot import Run, Snapshot
+from aftershock.core.snapshot import Run, Seal, Snapshot
 from aftershock.metadb.declarations import Declarations
 from aftershock.metadb.marks import read_history, read_seals
 from aftershock.metadb.rows import RUN_COLUMNS, Rows, runs, to_run
@@ -117,7 +117,7 @@ class Mirror:
         query = select(*RUN_COLUMNS).where(runs.dag_id.in_(self._runs), *conditions)  # type: ignore[arg-type]
         return list(map(to_run, session.connection().execute(query)))
 
-    def _take_in(self, session: Session, read: list[Run], seals: dict[int, str]) -> set[str]:
+    def _take_in(self, session: Session, read: list[Run], seals: dict[int, Seal]) -> set[str]:
         """Returns the DAGs in which a run is new or different."""
         fresh = {(run.dag, run.run_id): run for run in read}
         suspects = {(run.dag, run.run_id) for run in self._suspect}
@@ -127,14 +127,13 @@ class Mirror:
         # A task can be marked failed, or successful again, without its run being touched.
         for key in (self._tallies.refresh(session, moved | suspects) | suspects) - fresh.keys():
             if known := self._known(key):
-                fresh[key] = replace(known, attempts=None, settled=False)
+                fresh[key] = replace(known, attempts=None)
         changed_dags = set()
         for key, run in fresh.items():
             run.tallies, known = self._tallies.by_run.get(key, ()), self._known(key)
             if known and known.fingerprint == run.fingerprint and known not in self._suspect:
                 known.run_after, known.backfill = run.run_after, run.backfill
                 continue
-            run.unfinished = tuple((state or None, count) for state, _, count, _ in run.tallies)
             run.seal = seals.get(run.id)
             self._replace(known, run)
             changed_dags.add(run.dag)

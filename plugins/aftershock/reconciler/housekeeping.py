@@ -51,7 +51,7 @@ class Admission:
     def _lost_its_clear(self, run: Run) -> bool:
         """Without row locks (SQLite), the scheduler can end a run on what it read just before a clear."""
         just_cleared = run.clears > 0 and (run.ended or 0) - (run.queued or 0) < 60
-        pending = any(state is None for state, _ in run.unfinished)
+        pending = None in run.open_states
         return not run.is_active and just_cleared and pending and (run.id, run.clears) not in self._revived
 
 

@@ -39,13 +39,8 @@ class Letters:
     def _alone(self, run: Run, steps: list[str]) -> str:
         known = self._kept.get((run.dag, run.period))
         if known is None or known[0] is not run:
-            attempts, state = self._overview.snapshot.attempts(run), self._overview.state
-            letters = [
-                "d"
-                if (attempt := attempts.get(step)) and attempt.state == "success"
-                else _ALONE[state(Task(run.dag, step, run.period))]
-                for step in steps
-            ]
+            open_steps, state = self._overview.snapshot.without_success(run), self._overview.state
+            letters = [_ALONE[state(Task(run.dag, step, run.period))] if step in open_steps else "d" for step in steps]
             known = self._kept[run.dag, run.period] = run, "".join(letters)
         return known[1]
 
