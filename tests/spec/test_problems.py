@@ -70,7 +70,7 @@ def test_every_error_at_once_and_none_that_follows_from_another():
         ("months.t", "`window: period`"),
         ("month.t", "Did you mean 'months'?"),
         ("t", "Did you mean 'months.t'?"),
-        ("{task: a, window: 0ms..-1d}", "is empty for 2024-01-31"),
+        ("{task: a, window: 0ms..-1d}", "is empty for a period such as 2024-01-31"),
         ("{task: a, window: 0ms..-1d}", "write `window: month-to-date`"),
         ("{task: a, window: 0d..-1h}", "write `window: day-to-date`"),
         ("{task: a, window: -1d..-7d}", "always empty"),

@@ -157,6 +157,37 @@ def test_readers_of_what_unreadable_sql_seems_to_write_are_told():
     assert "lookup is taken for a source" in warning
 
 
+@pytest.mark.parametrize(
+    ("writer", "words"),
+    [
+        ({"sql": loader("t"), "connection": "primary"}, "writes t on 'primary'"),
+        ({"bash": "psql -c \"COPY public.t FROM 'in/${-1d}.csv'\""}, "seems to write it"),
+        ({"operator": "x.Query", "args": {"job": {"query": ["INSERT INTO `t` SELECT 1"]}}}, "seems to write it"),
+        ({"operator": "x.Transfer", "args": {"destination_project_dataset_table": "lake.t"}}, "seems to write it"),
+        ({"python": "x.load", "args": {"table": "t"}}, "seems to write it"),
+    ],
+)
+def test_a_source_that_another_kind_of_step_may_write_is_doubted(writer, words):
+    def warnings(read):
+        found = messages(pipeline("up", a=writer), pipeline("p", read=read))[1]
+        return [each for each in found if "taken for a source" in each]
+
+    (warning,) = warnings(READ)
+    assert "'up.a' (" in warning and words in warning
+    assert warnings({"sql": READ, "needs": ["up.a"]}) == warnings({"sql": READ, "needs": []}) == []
+    assert warnings("SELECT * FROM t2") == []
+
+
+def test_reading_a_table_or_writing_another_tenants_raises_no_doubt():
+    readers = {
+        "export": {"bash": "psql -c 'SELECT * FROM t'"},
+        "move": {"python": "json.dumps", "args": {"source_table": "t"}},
+    }
+    assert messages(pipeline("p", read=READ, **readers)) == ([], [])
+    head = {"tenants": {"own": {}, "fed": {"skip": ["a"]}}, "defaults": {"connection": "db_${tenant}"}}
+    assert messages(pipeline("p", head=head, a=loader("t"), read=READ)) == ([], [])
+
+
 def test_a_step_that_infers_nothing_is_still_a_writer():
     assert outcome(pipeline("p", a={"sql": loader("t"), "infer_needs": False}, read=READ)) == ["a: offset 0, count 1"]
 

@@ -151,7 +151,8 @@ def _shape_fault(rule: Rule, mine: Calendar, theirs: Calendar) -> str | None:
     # Counted from the period's end, `0ms` has already moved on to the next month on a month's last day.
     if overshot := [period for period in empty if rule.span(mine, period)[0] >= mine.end(period)]:
         return (
-            f"The {rule} is empty for {mine.name(overshot[0])}, because it counts from the moment the period ends."
+            f"The {rule} is empty for a period such as {mine.name(overshot[0])}, "
+            "because it counts from the moment the period ends."
             f"{_so_far(rule)}"
         )
     return None

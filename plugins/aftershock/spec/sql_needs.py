@@ -6,6 +6,7 @@ a need on the writer in its `needs:` answers.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from aftershock.core.errors import AftershockError
 from aftershock.core.needs import Need, Offset, Rule
@@ -17,6 +18,7 @@ from aftershock.spec.sql_rules import (
     rule_between,
     spelling_clash,
 )
+from aftershock.spec.sql_suspects import Suspects
 from aftershock.spec.sql_tables import Slice, SqlStep, Table, Write, ends_before, plain_name
 from aftershock.spec.sql_text import dialect_named
 
@@ -30,7 +32,7 @@ def infer_needs(
 ) -> dict[str, dict[str, tuple[Need, ...]]]:
     """The needs to add, by DAG id and step. `unreadable` holds the text of each pipeline that could not be read."""
     steps = list(_sql_steps(definitions, problems))
-    inference = _Inference(steps, unreadable, problems)
+    inference = _Inference(definitions, steps, unreadable, problems)
     added: dict[str, dict[str, tuple[Need, ...]]] = {}
     for step in steps:
         if step.connection and (needs := inference.needs_of(step)):
@@ -55,7 +57,9 @@ def _sql_steps(definitions: Sequence[Definition], problems: Problems) -> Iterato
 
 
 class _Inference:
-    def __init__(self, steps: list[SqlStep], unreadable: Mapping[str, str], problems: Problems) -> None:
+    def __init__(
+        self, definitions: Sequence[Definition], steps: list[SqlStep], unreadable: Mapping[str, str], problems: Problems
+    ) -> None:
         self.problems, self.unreadable = problems, dict(unreadable)
         self._said: set[object] = set()
         #: By connection: the statements that cannot be parsed, and the tables that are written.
@@ -68,6 +72,7 @@ class _Inference:
             for each in self._writes_of(step):
                 slices.setdefault((step.connection, each.table), []).append(each)
         self.tables = {key: Table(each) for key, each in slices.items()}
+        self.suspects = Suspects(definitions, chain.from_iterable(slices.values()))
         self.families: dict[tuple[str, str], list[str]] = {}
         for connection, table in sorted(self.tables, key=lambda key: key[1].count(".")):
             self.families.setdefault((connection, family(table)), []).append(table)
@@ -224,6 +229,14 @@ class _Inference:
                     f"SQL of {other.dag.pipeline}.{other.name} that cannot be parsed mentions it. If that writes it,"
                 )
                 self._warn(read.place, f"{read.table} is taken for a source, but {doubt} declare the need.")
+        if "needs" not in step.body.spec.model_fields_set and (suspect := self.suspects.of(read)):
+            is_sql = suspect.step.body.kind == "sql"
+            how = f"writes {suspect.table} on '{suspect.step.connection}'" if is_sql else "seems to write it"
+            self._warn(
+                read.place,
+                f"{read.table} is taken for a source, but {_name(suspect, read)} ({suspect.place}) {how}. "
+                "If that is the same table, declare the need; if not, say `needs: []`.",
+            )
 
     def _doubt_constants(self, read: Slice, table: Table) -> None:
         written = table.slices[0]

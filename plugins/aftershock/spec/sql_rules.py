@@ -60,8 +60,9 @@ def _refuse_slip(rule: Partitions, mine: Calendar) -> None:
                     Moment(TimeParam("end")), mine, period
                 ):
                     raise Unsettled(
-                        f"is empty for {mine.name(period)}, because time parameters count from the moment the period "
-                        "ends. For the month so far, start at '${month_start}' (also week, quarter, year)"
+                        f"is empty for a period such as {mine.name(period)}, because time parameters count from the "
+                        "moment the period ends. For the month so far, start at '${month_start}' "
+                        "(also week, quarter, year)"
                     )
 
 
