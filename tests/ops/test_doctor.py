@@ -67,11 +67,47 @@ assert [alerts.raise_alert(alert, keys) for keys in (["a"], ["a", "b"])] == [Tru
 assert [requests_after(seconds) for seconds in (600, 5, 600, 605, 90_000)] == [1, 0, 1, 0, 0]
 external_records.record_dead_letter("redis:jobs", "It is not JSON.", "{", None)
 """
+# Open runs, a start message that never went out, an alert that nobody takes, and one whose notifier fails.
+HELD_UP = """
+import json, time
+from unittest import mock
+from airflow.models import Variable
+from sqlalchemy import text
+from aftershock.metadb import alerts, external, runs
+from aftershock.metadb.mirror import Mirror
+
+with Mirror().view() as overview:
+    sound = overview.graph.dags["sound"]
+with writing() as session:
+    for period in range(sound.first, sound.first + 11):
+        runs.create_run(session, sound, period).state = "running"
+    session.flush()
+    unsent = f"state = 'deferred', next_method = '{external.UNSENT}', start_date = '2026-01-02 00:00:00'"
+    session.execute(text(f"update task_instance set {unsent}"))
+with mock.patch("time.time", return_value=time.time() - 600):
+    for dag in ("sound", "wide__t0"):
+        alerts.raise_alert({"id": dag, "dag": dag, "kind": "failed", "tasks": [], "radius": {"count": 0}}, ["a"])
+with writing() as session:
+    failing = session.query(Variable).filter_by(key=alerts.OUTBOX_PREFIX + "sound").one()
+    failing.val = json.dumps(json.loads(failing.val) | {"error": "no route"})
+"""
 
 
 def load(project, then=""):
     done = project.command("-c", SET_UP + then, program="python")
     assert done.returncode == 0, done.stderr
+
+
+def assert_findings(report, *expected):
+    """Each is a level, a check, and some words of the message or the remedy."""
+    found = [
+        (level, each["check"], f"{each['message']} {each['remedy']}")
+        for level in ("errors", "warnings")
+        for each in report[level]
+    ]
+    assert [each[:2] for each in found] == [each[:2] for each in expected], found
+    for (*_, text), (*_, words) in zip(found, expected, strict=True):
+        assert words in text
 
 
 @pytest.fixture
@@ -96,12 +132,8 @@ def test_each_fault_is_named_with_its_remedy(project):
     project.sql("update job set latest_heartbeat = datetime('now', '-2 hours') where job_type like 'Aftershock%'")
     project.sql("update dag set last_parse_duration = 25 where dag_id in ('sound', 'reader', 'asleep')")
     report = project.cli("doctor", codes=(1,))
-    found = [
-        (level, each["check"], f"{each['message']} {each['remedy']}")
-        for level in ("errors", "warnings")
-        for each in report[level]
-    ]
-    expected = [
+    assert_findings(
+        report,
         ("errors", "heartbeat", "reconciler has had no heartbeat for 2h"),
         ("errors", "pools", "airflow pools set aftershock_waiting 0"),
         ("errors", "pools", "The pool absent does not exist"),
@@ -120,10 +152,7 @@ def test_each_fault_is_named_with_its_remedy(project):
         ("warnings", "events", "airflow connections add nope"),
         ("warnings", "events", "refused on redis:jobs in the last day: 1"),
         ("warnings", "alerts", "Alerts of sound were given up"),
-    ]
-    assert [each[:2] for each in found] == [each[:2] for each in expected], found
-    for (*_, text), (*_, words) in zip(found, expected, strict=True):
-        assert words in text
+    )
     assert report["passed"] == ["airflow"]
 
 
@@ -131,3 +160,37 @@ def test_no_airflow_is_a_finding_too(project):
     project.env["AIRFLOW_HOME"] = str(project.root / "nowhere")
     [finding] = project.cli("doctor", codes=(1,))["errors"]
     assert "no Airflow at" in finding["message"] and "aftershock run" in finding["remedy"]
+
+
+def test_stopped_processes_tight_limits_and_held_up_messages_are_named(project):
+    steps = "".join(f"\n  s{number}: {{bash: 'true'}}" for number in range(51))
+    tenants = ", ".join(f"t{number}" for number in range(100))
+    project.write(
+        {
+            "dags/wide.yaml": f"pipeline: wide\nperiod: day\nstart: 2190\ntenants: [{tenants}]\ntasks:{steps}",
+            "dags/sound.yaml": SOUND.replace("bash:", "pool_slots: 500, bash:"),
+            "dags/typo.yaml": "pipeline: typo\nperiod: dya\ntasks: {a: {bash: 'true'}}",
+        }
+    )
+    load(project, HELD_UP)
+    project.sql("update dag set max_active_tasks = 0 where dag_id = 'sound'")
+    project.sql("update job set latest_heartbeat = '2999-01-01 00:00:00'")
+    project.env |= {
+        "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
+        "AIRFLOW__SCHEDULER__MAX_DAGRUNS_PER_LOOP_TO_SCHEDULE": "1",
+    }
+    assert_findings(
+        project.cli("doctor", codes=(1,)),
+        ("errors", "heartbeat", "The scheduler has no heartbeat"),
+        ("errors", "pools", "a step takes 500"),
+        ("errors", "imports", "typo.yaml:2"),
+        ("errors", "files", "typo.yaml:2"),
+        ("errors", "limits", "`max_active_tasks` is 0 for sound"),
+        ("errors", "events", "Start messages of sound have not reached their broker"),
+        ("errors", "alerts", "The notifier of sound fails: no route"),
+        ("warnings", "heartbeat", "Start `airflow dag-processor`"),
+        ("warnings", "limits", "use_job_schedule is off"),
+        ("warnings", "limits", "11 runs are open"),
+        ("warnings", "limits", "a period has 5,101 tasks"),
+        ("warnings", "alerts", "Alerts of wide__t0 wait to be sent"),
+    )
