@@ -1,7 +1,6 @@
 """`status`, the nav page and an idle reconciler tick on a large estate, beside the same on a tenth of it."""
 
 import json
-import time
 from collections.abc import Iterator
 from functools import partial
 from math import ceil
@@ -18,10 +17,10 @@ LAST, NEXT = "2026-01-10", "2026-01-11"
 #: One tenant in this many has a failed task in the last period.
 FAILING = 25
 IN_STEP = Goal("at most 10x", lambda large, small: large <= 10 * small)
-Figures = dict[str, list[float]]
-_STORING = "The DAG processor stores every DAG"
+Samples = list[float]
 #: Each figure's unit and goal.
 _WORK = {
+    "The DAG processor stores every DAG": ("s", None),
     "`status`, command": ("s", under(2)),
     "`status`, command, peak memory": ("MB", IN_STEP),
     "`status`, HTTP": ("s", under(2)),
@@ -29,6 +28,7 @@ _WORK = {
     "Nav page's requests, the first after a restart": ("s", IN_STEP),
     "Idle tick": ("s", under(0.2)),
     "First tick ever, which reads every task": ("s", None),
+    "`status`, command, with a new step that the stored runs lack": ("s", under(2)),
     "Idle tick, with every tenant's next run open": ("s", under(0.2)),
     "Reconciler, with every tenant's next run open, peak memory": ("MB", IN_STEP),
 }
@@ -40,8 +40,9 @@ def measure(quick: bool) -> Iterator[Line]:
     for count in (tenants // 10, tenants):
         with cluster({}) as airflow:
             stored = store_estate(airflow, count, steps)
-            figures.append({_STORING: [stored]} | look_at(airflow, count) | look_at_open_runs(airflow))
-    for work, (unit, goal) in {_STORING: ("s", None), **_WORK}.items():
+            samples = [[stored], *look_at(airflow, count), add_step(airflow, count, steps), *look_at_open_runs(airflow)]
+            figures.append(dict(zip(_WORK, samples, strict=True)))
+    for work, (unit, goal) in _WORK.items():
         name = f"{work}, {tenants * steps:,} tasks a period"
         yield Line(name, figures[1][work], "A tenth of the size", figures[0][work], goal, unit)
 
@@ -50,30 +51,28 @@ def store_estate(airflow: Cluster, tenants: int, steps: int) -> float:
     """Returns how long the DAG processor took. It has its default timeouts, and no second try at a file."""
     loader = (airflow.root / "dags" / "aftershock_dags.py").read_text()
     airflow.write({f"dags/aftershock_dags_{n}.py": loader for n in range(1, ceil(tenants * steps / TASKS_PER_LOADER))})
-    airflow.write(
-        {"dags/estate.yaml": pipeline_file("estate", shape(steps), tenants, "start: 2026-01-01\ncatchup: false")}
-    )
     airflow.env |= {
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "30",
         "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "50",
     }
-    began = time.monotonic()
-    with airflow.running("dag-processor"):
-        wait_until(
-            lambda: airflow.value("select count(*) from serialized_dag") == tenants,
-            airflow.components["dag-processor"].tail,
-            timeout=900,
-            every=1,
-        )
-    took = time.monotonic() - began
-    expect(airflow.sql("select stacktrace from import_error"), [], "Import errors")
+    took = timed(partial(declare, airflow, tenants, steps))
     failed = [f"--failed=estate__{name}.s1@{LAST}" for name in tenant_names(tenants)[::FAILING]]
     airflow.seed("--from", "2026-01-01", "--to", LAST, *failed)
     airflow.sql("vacuum task_instance")
     return took
 
 
-def look_at(airflow: Cluster, tenants: int) -> Figures:
+def declare(airflow: Cluster, tenants: int, steps: int) -> None:
+    keys = "start: 2026-01-01\ncatchup: false"
+    airflow.write({"dags/estate.yaml": pipeline_file("estate", shape(steps), tenants, keys)})
+    stored = partial(airflow.value, "select count(*) from serialized_dag")
+    wanted = stored() + tenants
+    with airflow.running("dag-processor"):
+        wait_until(lambda: stored() == wanted, airflow.components["dag-processor"].tail, timeout=900, every=1)
+    expect(airflow.sql("select stacktrace from import_error"), [], "Import errors")
+
+
+def look_at(airflow: Cluster, tenants: int) -> list[Samples]:
     ticks = airflow.probe("ticks", "15")
     commands = [airflow.run("aftershock", "status", "--json", codes=(1,)) for _ in range(5)]
     status = json.loads(commands[0].output)
@@ -91,12 +90,20 @@ def look_at(airflow: Cluster, tenants: int) -> Figures:
         pages = [timed(nav_page) for _ in range(7)]
         answers = [timed(partial(airflow.api, "GET", "/aftershock/api/status")) for _ in range(7)]
     seconds, megabytes, _ = map(list, zip(*commands, strict=True))
-    return dict(
-        zip(_WORK, (seconds, megabytes, answers, pages, [first], ticks["idle"], [ticks["first"]]), strict=False)
-    )
+    return [seconds, megabytes, answers, pages, [first], ticks["idle"], [ticks["first"]]]
 
 
-def look_at_open_runs(airflow: Cluster) -> Figures:
+def add_step(airflow: Cluster, tenants: int, steps: int) -> Samples:
+    declare(airflow, tenants, steps + 1)
+    airflow.probe("ticks", "1")
+    commands = [airflow.run("aftershock", "status", "--json", codes=(1,)) for _ in range(5)]
+    status = json.loads(commands[0].output)
+    lacked = sum(task["task"] == f"s{steps}" for task in (*status["waiting"], *status["blocked"]))
+    expect(lacked, airflow.value("select count(*) from dag_run"), "Tasks of the new step")
+    return [seconds for seconds, *_ in commands]
+
+
+def look_at_open_runs(airflow: Cluster) -> list[Samples]:
     airflow.seed("--from", NEXT, "--to", NEXT, "--pending", f"estate.s0@{NEXT}")
     ticks = airflow.probe("ticks", "15")
-    return dict(zip(list(_WORK)[-2:], (ticks["idle"], [ticks["megabytes"]]), strict=True))
+    return [ticks["idle"], [ticks["megabytes"]]]

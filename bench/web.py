@@ -4,6 +4,7 @@ python -m bench.web [--quick]
 """
 
 import argparse
+import time
 from collections.abc import Callable, Iterator
 from datetime import date, timedelta
 from functools import partial
@@ -20,6 +21,8 @@ from tests.web.browser import cell, chromium, figure, grid_url, lit_cells, new_p
 FIRST_DAY = date(2025, 1, 1)
 #: A running total, which needs its own day before, and the steps that read it.
 CARRIED = 28
+#: Seconds between the server being up and the first question.
+LOGGING_IN = 5
 _SCROLL = """async grid => {
   const frame = () => new Promise(requestAnimationFrame), took = [];
   for (let last = await frame(), count = 0; count < 60; count++) {
@@ -54,8 +57,9 @@ def _calls(airflow: Cluster, failed: str, radius: int, repeats: int) -> Iterator
         return Line(name, [timed(call) for _ in range(repeats)], **more)
 
     wait_until(lambda: not get("views/health")["reconciler_stopped"], "the reconciler's first pass")
+    time.sleep(LOGGING_IN)
     impact = partial(get, "impact", ref=failed)
-    yield Line("`impact`, the first call after the server starts", [timed(impact)])
+    yield Line(f"`impact`, the first call, {LOGGING_IN} s after the server is up", [timed(impact)], goal=under(1))
     expect([task["state"] for task in impact()["tasks"]], ["blocked"] * radius, "The impact")
     yield line(f"`impact`, a radius of {radius:,}", impact, goal=under(1))
     expect(get("views/troubles")["counts"]["blocked"], radius, "The blocked tasks")

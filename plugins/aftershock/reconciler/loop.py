@@ -41,6 +41,8 @@ class Reconciler:
         self._owed: dict[int, set[RunKey]] = {}
         self._job: int | None = None
         self._beaten = 0.0
+        #: Set once the first tick is through, and with it the sealing of finished runs.
+        self.has_ticked = threading.Event()
 
     def tick(self) -> None:
         with self.mirror.view() as overview:
@@ -68,6 +70,7 @@ class Reconciler:
             _woken.clear()
             try:
                 self.tick()
+                self.has_ticked.set()
             except Exception:
                 log.exception("Aftershock's reconciler failed, and will try again")
                 stopped.wait(2)
@@ -103,13 +106,13 @@ class Reconciler:
 
 
 @contextmanager
-def running() -> Iterator[None]:
+def running() -> Iterator[Reconciler]:
     """Run the reconciler in a thread for the length of the block."""
-    stopped = threading.Event()
-    thread = threading.Thread(target=Reconciler().run, args=(stopped,), name="aftershock-reconciler", daemon=True)
+    stopped, reconciler = threading.Event(), Reconciler()
+    thread = threading.Thread(target=reconciler.run, args=(stopped,), name="aftershock-reconciler", daemon=True)
     thread.start()
     try:
-        yield
+        yield reconciler
     finally:
         stopped.set()
         wake()

@@ -1,8 +1,9 @@
 """The FastAPI app that Airflow mounts under /aftershock."""
 
 import logging
+import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from hashlib import blake2b
 from importlib.metadata import version
 from pathlib import Path
@@ -57,8 +58,18 @@ def create_app() -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with running():
+    with running() as reconciler:
+        arguments = app.state.mirror, reconciler.has_ticked
+        threading.Thread(target=_look_ahead, args=arguments, name="aftershock-first-look", daemon=True).start()
         yield
+
+
+def _look_ahead(mirror: Mirror, sealed: threading.Event) -> None:
+    """The first look reads every unfinished run, so it is taken before anyone asks."""
+    sealed.wait()
+    # Whatever is wrong will be told to the first request.
+    with suppress(AftershockError, *OUTAGES), mirror.view():
+        pass
 
 
 def _explain(request: Request, error: Exception) -> Response:
