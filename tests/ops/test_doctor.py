@@ -39,6 +39,7 @@ FAULTY = {
             EmptyOperator(task_id="read")
     """,
 }
+ALIVE = "insert into job (job_type, state, latest_heartbeat) values (?, 'running', '2999-01-01 00:00:00')"
 SET_UP = """
 from aftershock.metadb import database, heartbeat, pools
 from aftershock.metadb.sessions import writing
@@ -119,9 +120,8 @@ def project(tmp_path):
 def test_each_fault_is_named_with_its_remedy(project):
     project.write({"dags/sound.yaml": SOUND})
     load(project)
-    alive = "insert into job (job_type, state, latest_heartbeat) values (?, 'running', '2999-01-01 00:00:00')"
     for job in ("SchedulerJob", "DagProcessorJob", "AftershockReconcilerJob"):
-        project.sql(alive, job)
+        project.sql(ALIVE, job)
     healthy = project.command("doctor", "--strict")
     assert healthy.returncode == 0 and healthy.stdout.endswith("0 errors, 0 warnings.\n"), healthy.stdout
 
@@ -154,6 +154,19 @@ def test_each_fault_is_named_with_its_remedy(project):
         ("warnings", "alerts", "Alerts of sound were given up"),
     )
     assert report["passed"] == ["airflow"]
+
+
+def test_status_and_clear_say_which_component_holds_waiting_tasks_up(project):
+    project.write({"dags/owed.yaml": "pipeline: owed\nperiod: month\nstart: 2026-07\ntasks: {a: {bash: 'true'}}"})
+    load(project)
+    project.sql("delete from job")
+    assert project.cli("accept", "owed.a@2026-07")["accepted"]
+    assert project.cli("status")["stopped"] == ["reconciler", "scheduler"]
+    project.sql(ALIVE, "SchedulerJob")
+    assert "The reconciler has stopped" in project.command("status").stdout
+    assert "The reconciler has stopped" in project.command("clear", "owed.a@2026-07", "--yes").stdout
+    project.sql(ALIVE, "AftershockReconcilerJob")
+    assert "stopped" not in project.command("status").stdout
 
 
 def test_no_airflow_is_a_finding_too(project):

@@ -1,5 +1,6 @@
 """What has gone wrong, and what to type about it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from aftershock.cli.output import listing, ref_of
@@ -33,6 +34,13 @@ def trouble_lines(document: dict[str, Any]) -> list[str]:
             "`aftershock clear --stale` reruns what is stale; `aftershock accept REF` keeps a result as it is.",
         ]
     return lines
+
+
+def stopped_advice(stopped: Sequence[str]) -> str:
+    """Why waiting tasks will not start, given the components that have no heartbeat. Empty if they will."""
+    if len(stopped) == 1:
+        return f"The {stopped[0]} has stopped, and waiting tasks depend on it. See `aftershock doctor`."
+    return "Airflow is not running. Waiting tasks start with `aftershock run`, or when Airflow does." * bool(stopped)
 
 
 def _rows(tasks: list[dict[str, Any]]) -> list[tuple[str, str]]:

@@ -2,7 +2,9 @@
 
 import socket
 import time
+from typing import Literal
 
+from airflow.configuration import conf
 from airflow.jobs.job import Job
 from sqlalchemy import func, insert, select, update
 from sqlalchemy.orm import Session
@@ -12,6 +14,7 @@ from aftershock.metadb.sessions import reading, to_datetime
 JOB_TYPE = "AftershockReconcilerJob"
 BEAT_EVERY = 5
 STALE_AFTER = 45
+Component = Literal["reconciler", "scheduler", "dag-processor"]
 
 
 def heartbeat_age(session: Session, job_type: str = JOB_TYPE) -> float | None:
@@ -21,10 +24,21 @@ def heartbeat_age(session: Session, job_type: str = JOB_TYPE) -> float | None:
     return None if latest is None else max(0.0, time.time() - latest.timestamp())
 
 
-def is_alive() -> bool:
+def silences() -> dict[Component, float | None]:
+    """The components that are not beating, each with the age of its last heartbeat if it has one."""
+    jobs: dict[Component, tuple[str, float]] = {
+        "reconciler": (JOB_TYPE, STALE_AFTER),
+        "scheduler": ("SchedulerJob", conf.getint("scheduler", "scheduler_health_check_threshold")),
+        "dag-processor": ("DagProcessorJob", conf.getint("dag_processor", "health_check_threshold")),
+    }
     with reading() as session:
-        age = heartbeat_age(session)
-    return age is not None and age < STALE_AFTER
+        ages = {name: heartbeat_age(session, job_type) for name, (job_type, _) in jobs.items()}
+    return {name: age for name, age in ages.items() if age is None or age >= jobs[name][1]}
+
+
+def stopped() -> list[Component]:
+    """Which of the two components that every waiting task depends on are not beating."""
+    return [name for name in silences() if name != "dag-processor"]
 
 
 def beat(session: Session, job_id: int | None) -> int:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, BackgroundTasks, HTTPException, Path, Query, Resp
 
 from aftershock.core.clear_plan import ClearRequest, plan_clear
 from aftershock.core.errors import AftershockError
+from aftershock.metadb import heartbeat
 from aftershock.metadb.accepting import accept
 from aftershock.metadb.clear_requests import apply_request, open_request, read_outcome
 from aftershock.metadb.clearing import PlanChanged, apply_clear
@@ -28,7 +29,7 @@ def get_status(view: ViewDep) -> Response:
     """Every task that is failed, blocked, waiting, stale or running."""
     with view() as viewer:
         status = answers.status(viewer.overview, viewer.visible)
-    return answer(status)
+    return answer({**status, "stopped": heartbeat.stopped()})
 
 
 @router.get("/impact", response_model=schemas.Impact)

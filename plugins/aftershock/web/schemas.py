@@ -70,7 +70,10 @@ class RefusedRun(TypedDict):
 
 
 class Status(TypedDict):
-    """`hidden` counts the unfinished and stale tasks of DAGs that the user may not read."""
+    """`hidden` counts the unfinished and stale tasks of DAGs that the user may not read.
+
+    `stopped` names the components that have no heartbeat, without which waiting tasks do not start.
+    """
 
     failed: list[TaskWithReason]
     blocked: list[TaskWithReason]
@@ -80,6 +83,7 @@ class Status(TypedDict):
     done: int
     hidden: int
     refused_runs: list[RefusedRun]
+    stopped: list[Literal["reconciler", "scheduler"]]
 
 
 class Impact(TypedDict):

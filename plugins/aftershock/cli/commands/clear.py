@@ -4,7 +4,7 @@ from typing import Any
 
 from aftershock.cli import context, output
 from aftershock.cli.output import count, listing, ref_of
-from aftershock.cli.trouble import caution_lines
+from aftershock.cli.trouble import caution_lines, stopped_advice
 from aftershock.core.clear_plan import ClearRequest, plan_clear
 from aftershock.core.durations import format_duration
 from aftershock.core.errors import AftershockError
@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     request = ClearRequest(tuple(args.refs), args.failed, args.stale, args.force, tuple(args.only))
     mirror = context.open_mirror(args)
     from aftershock.metadb.clearing import apply_clear
-    from aftershock.metadb.heartbeat import is_alive
+    from aftershock.metadb.heartbeat import stopped
 
     with mirror.view() as overview:
         plan = plan_clear(overview, request)
@@ -49,9 +49,7 @@ def run(args: Namespace) -> int:
     if args.json:
         output.print_json({**document, "applied": applies})
     elif applies:
-        after = (
-            "Airflow is rerunning them." if is_alive() else "`aftershock run` reruns them, as does starting Airflow."
-        )
+        after = stopped_advice(stopped()) or "Airflow is rerunning them."
         output.say("", f"Cleared {count(len(document['rerun']), 'task')}. {after}")
     elif plan.rerun:
         output.say("", "Nothing was changed.")

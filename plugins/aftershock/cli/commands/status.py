@@ -1,7 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
 from aftershock.cli import context, output
-from aftershock.cli.trouble import trouble_lines
+from aftershock.cli.trouble import stopped_advice, trouble_lines
 from aftershock.core.refs import dags_named
 from aftershock.service import answers
 
@@ -11,10 +11,14 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    with context.open_mirror(args).view() as overview:
+    mirror = context.open_mirror(args)
+    from aftershock.metadb import heartbeat
+
+    stopped = heartbeat.stopped()
+    with mirror.view() as overview:
         graph = overview.graph
         chosen = {dag.id for name in args.pipelines for dag in dags_named(graph, name)} or None
-        document = answers.status(overview, only=chosen)
+        document = {**answers.status(overview, only=chosen), "stopped": stopped}
         if args.json:
             output.print_json(document)
         else:
@@ -30,5 +34,6 @@ def run(args: Namespace) -> int:
                 *trouble_lines(document),
                 *awaited_job_lines(overview),
                 *(["", "Runs that count for no period:", *output.listing(refused, 5)] if refused else []),
+                *(["", stopped_advice(stopped)] if stopped and (document["waiting"] or document["running"]) else []),
             )
     return int(bool(document["failed"]))

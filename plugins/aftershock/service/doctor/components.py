@@ -3,8 +3,6 @@
 import shlex
 from collections.abc import Iterator
 
-from airflow.configuration import conf
-
 from aftershock.core.declaration import encode
 from aftershock.core.declaration_keys import NOT_LOADED
 from aftershock.core.durations import format_duration
@@ -20,15 +18,11 @@ from aftershock.spec.project import Project
 
 def heartbeats(overview: Overview, is_local: bool) -> Iterator[Finding]:
     """The Airflow of `aftershock run` is off between runs, and often has no DAG processor."""
-    with reading() as session:
-        reconciler, scheduler, processor = (
-            _silence(heartbeat.heartbeat_age(session, job_type), limit)
-            for job_type, limit in (
-                (heartbeat.JOB_TYPE, heartbeat.STALE_AFTER),
-                ("SchedulerJob", conf.getint("scheduler", "scheduler_health_check_threshold")),
-                ("DagProcessorJob", conf.getint("dag_processor", "health_check_threshold")),
-            )
-        )
+    silent = {
+        name: "has no heartbeat" if age is None else f"has had no heartbeat for {format_duration(age)}"
+        for name, age in heartbeat.silences().items()
+    }
+    reconciler, scheduler, processor = silent.get("reconciler"), silent.get("scheduler"), silent.get("dag-processor")
     if is_local and reconciler and scheduler:
         message = "This project's Airflow is not running, so the reconciler has no heartbeat."
         yield Finding("warning", message, "Start it with `aftershock run`.")
@@ -46,12 +40,6 @@ def heartbeats(overview: Overview, is_local: bool) -> Iterator[Finding]:
         has_alerts = any(dag.alerts for dag in overview.graph.dags.values())
         message = f"The DAG processor {processor}, so no edit is seen{' and no alert sent' * has_alerts}."
         yield Finding("error" if has_alerts else "warning", message, "Start `airflow dag-processor`.")
-
-
-def _silence(age: float | None, limit: float) -> str:
-    if age is None:
-        return "has no heartbeat"
-    return f"has had no heartbeat for {format_duration(age)}" if age >= limit else ""
 
 
 def pools(overview: Overview) -> Iterator[Finding]:
