@@ -41,29 +41,35 @@ def give_turns(
     turns, state = Turns(), snapshot.dags[dag.id]
     if state.paused or state.missing:
         return turns
-    runs = [moves.run for moves in active]
+    # Each backfill has a limit of its own, and other runs share the DAG's.
     groups: dict[int | None, list[Moves]] = {None: []}
     for moves in sorted(active, key=lambda moves: moves.run.period):
         if dag.due(moves.run.period) <= now:
             groups.setdefault(moves.run.backfill, []).append(moves)
     for backfill_id, group in groups.items():
         limit, paused = backfills.get(backfill_id or 0, (state.max_active_runs, False))
-        running = [moves for moves in group if moves.run.state == "running"]
-        queued = [moves.run for moves in group if moves.run.state == "queued"]
-        working = [moves.run for moves in running if moves.working]
-        ready = [moves.run for moves in running if moves.starts_work and not moves.working]
-        working += ready[: max(0, limit - len(working))]
+        working = _allowed_to_work(group, limit)
         turns.go.update(working)
         room = max(0, limit - len(working))
-        open_runs = sum(run.state == "running" and run.backfill == backfill_id for run in runs)
-        if open_runs >= limit and not paused:
+        queued = [moves.run for moves in group if moves.run.state == "queued"]
+        counted = [moves.run for moves in active if moves.run.backfill == backfill_id]
+        # Under its limit, Airflow starts queued runs by itself.
+        if sum(run.state == "running" for run in counted) >= limit and not paused:
             needed = [run for run in queued if run.period in wanted]
             turns.start += (needed if needed or working else queued)[:room]
         if backfill_id is None:
-            full = sum(run.backfill is None for run in runs) >= limit
+            full = len(counted) >= limit
             stuck = full and not working and not queued
             turns.create = _to_create(snapshot, dag, wanted, now, scheduling, full, stuck)[: max(0, room - len(queued))]
     return turns
+
+
+def _allowed_to_work(oldest_first: list[Moves], limit: int) -> list[Run]:
+    """The runs that are working, and as many of those that could as the limit leaves room for."""
+    running = [moves for moves in oldest_first if moves.run.state == "running"]
+    working = [moves.run for moves in running if moves.working]
+    ready = [moves.run for moves in running if moves.starts_work and not moves.working]
+    return working + ready[: max(0, limit - len(working))]
 
 
 def _to_create(
