@@ -6,10 +6,9 @@ python -m bench [ROW...] [--quick]
 import argparse
 import subprocess
 import sys
-import traceback
-from importlib import import_module
 
 from bench.results import HEADING
+from bench.rows import run_row
 from tests.builders import REPO
 
 #: Modules whose `measure` gives lines of the table.
@@ -28,22 +27,6 @@ ROWS = (
 #: Scripts that print tables of their own.
 SCRIPTS = ("deadlines", "deadlines_planning", "deadlines_live", "events", "web", "existing_dags")
 ONLY_IF_NAMED = ("faults",)
-RESULTS = REPO / "output" / "bench"
-
-
-def run_row(name: str, quick: bool) -> bool:
-    lines = []
-    try:
-        for line in import_module(f"bench.{name}").measure(quick):
-            print(line, flush=True)
-            lines.append(f"{line}\n")
-    except Exception:
-        traceback.print_exc()
-        return False
-    if not quick:
-        RESULTS.mkdir(parents=True, exist_ok=True)
-        (RESULTS / f"{name}.md").write_text("".join(lines))
-    return True
 
 
 def run_script(name: str, quick: bool) -> bool:

@@ -70,6 +70,9 @@ def _work(airflow: Cluster, tenants: list[str], per_loop: int, slots: int, windo
         wait_until(lambda: airflow.value(begun, dags) >= slots, "the runs to get going")
         before = _usage(airflow)
         time.sleep(window)
+        # Tasks end in batches, so the window closes as it opened: just after one.
+        enough = (airflow.value(begun, dags) // slots + 1) * slots
+        wait_until(lambda: airflow.value(begun, dags) >= enough, "one more batch")
         usage = _usage(airflow).since(before)
         airflow.pause(dags)
     return usage

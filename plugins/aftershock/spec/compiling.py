@@ -73,7 +73,7 @@ class Compiler:
                 self.origin = replace(self.origin, dropped=(*self.origin.dropped, ("tenants",)))
         elif tenants == {}:
             self._error(("tenants",), "`tenants` is empty. List them, or remove the key.")
-        return dict(tenants.items()) if tenants else {None: TenantSpec()}
+        return dict(tenants.items()) if tenants else {None: TenantSpec.model_construct()}
 
     def _steps(self, defaults: Defaults | None) -> _Steps:
         return {name: self._step(name, spec, defaults, (self.section, name)) for name, spec in self.specs.items()}
@@ -85,7 +85,12 @@ class Compiler:
         if bool(tenant.start) != bool(tenant.end) and first is not None and last is not None and last < first:
             span = f"start in {self.calendar.name(first)} and end in {self.calendar.name(last)}"
             self._error(path, f"The tenant '{name}' would {span}. Correct its `start` or `end`.")
-        changes = frozenset(tenant.skip), repr(tenant.model_dump(include={"tasks", "defaults"}, exclude_unset=True))
+        # The first dump has pydantic build a schema, which most tenants can do without.
+        overrides = tenant.model_fields_set & {"tasks", "defaults"}
+        changes = (
+            frozenset(tenant.skip),
+            repr(tenant.model_dump(include=overrides, exclude_unset=True) if overrides else {}),
+        )
         if changes not in self._variants:
             own = self._tenant_steps(tenant, steps, path)
             self._variants[changes] = (
