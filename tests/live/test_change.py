@@ -2,6 +2,7 @@
 
 import pytest
 
+from aftershock.core.checkpoint import BIG_RUN
 from tests.live.scene import SHORT, Scene
 from tests.stack import Project, wait_until
 
@@ -19,6 +20,21 @@ def test_steps_are_added_renamed_and_removed(scene):
     scene.settle()
     assert [each for each in scene.launches(mark) if each != "a@08"] == ["new@07", "new@08"]
     assert not [each for kind in ("stale", "failed", "blocked") for each in scene.status(kind)]
+
+
+def test_another_process_reads_the_seals_of_accepted_runs_that_lack_a_step(scene):
+    steps = "".join(f"s{number}: {{}}\n" for number in range(BIG_RUN))
+    airflow = scene.declare(steps, start=11, catchup="false").airflow
+    airflow.api("POST", "/aftershock/api/accept", json={"refs": [f"{scene.dag}@2026-11..2026-12"]})
+    scene.declare(steps + "new: {needs: [s0]}", start=11, catchup="false")
+    sealed = "select 1 from task_state_store where dag_id = ? and key = 'aftershock.seal' and value like '%new%'"
+    wait_until(lambda: len(airflow.sql(sealed, scene.dag)) == 2, "both runs to be sealed")
+    status = airflow.cli("status", scene.dag)
+    assert (status["done"], scene.shorts(status["waiting"])) == (2 * BIG_RUN, ["new@11", "new@12"])
+    scene.clear("new@11", "new@12")
+    scene.settle()
+    assert sorted(scene.launches()) == ["new@11", "new@12"]
+    assert scene.status("waiting") == scene.status("stale") == []
 
 
 def test_a_need_is_added_to_a_step_that_has_run(scene):
