@@ -10,7 +10,6 @@ import pytest
 
 from aftershock.events.model import new_event
 from tests.events.pipelines import DAY, EVENTS, Pipeline, add_pipelines
-from tests.stack import wait_until
 
 CALLBACKS = """
 from pathlib import Path
@@ -95,7 +94,8 @@ def test_failures_and_timeouts_retry_by_the_policy(airflow, pipeline):
     assert [state for state, *_ in jobs.tries("silent")] == ["failed", "failed"]
     assert "timeout of 1s" in jobs.report("silent")["error"]
     assert jobs.post("silent", run_id=jobs.report("silent")["run_id"]) == "ignored"
-    wait_until((airflow.root / "include" / "failed-flaky").exists, "the failure callback", 120)
+    # A callback that comes while its file is being processed waits for that file's next parse.
+    airflow.parse_until((airflow.root / "include" / "failed-flaky").exists, "the failure callback")
 
 
 def test_either_clear_starts_the_job_again(airflow, pipeline):

@@ -127,6 +127,8 @@ def statsd():
 def watched(tmp_path_factory, statsd):
     settings = {"STATSD_ON": "True", "STATSD_HOST": "127.0.0.1", "STATSD_PORT": str(statsd.port)}
     airflow = Stack(tmp_path_factory.mktemp("watched"), {f"AIRFLOW__METRICS__{k}": v for k, v in settings.items()})
+    # A callback that comes while its file is being processed waits for that file's next parse.
+    airflow.env["AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL"] = "10"
     airflow.write({"include/notifiers.py": NOTIFIERS})
     airflow.start()
     try:
