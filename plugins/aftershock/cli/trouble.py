@@ -37,10 +37,10 @@ def trouble_lines(document: dict[str, Any]) -> list[str]:
 
 
 def stopped_advice(stopped: Sequence[str]) -> str:
-    """Why waiting tasks will not start, given the components that have no heartbeat. Empty if they will."""
+    """Why waiting tasks will not start, given the components that have no heartbeat: one or both."""
     if len(stopped) == 1:
         return f"The {stopped[0]} has stopped, and waiting tasks depend on it. See `aftershock doctor`."
-    return "Airflow is not running. Waiting tasks start with `aftershock run`, or when Airflow does." * bool(stopped)
+    return "Airflow is not running. Waiting tasks start with `aftershock run`, or when Airflow does."
 
 
 def _rows(tasks: list[dict[str, Any]]) -> list[tuple[str, str]]:

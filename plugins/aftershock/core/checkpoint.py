@@ -132,7 +132,9 @@ class Checkpoint:
                 run.attempts = None
 
     def _seal(self, run: Run) -> None:
-        dag, open_steps = self.graph.dags[run.dag], self.snapshot.without_success(run)
+        dag = self.graph.dags[run.dag]
+        is_complete = self._successes[run.dag, run.period] == len(dag.steps_in(run.period))
+        open_steps = {} if is_complete else self.snapshot.without_success(run)
         if any(open_steps.values()):
             return
         accepted = max((each.accepted or 0 for each in self.snapshot.attempts(run).values()), default=0)

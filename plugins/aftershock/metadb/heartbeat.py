@@ -24,21 +24,21 @@ def heartbeat_age(session: Session, job_type: str = JOB_TYPE) -> float | None:
     return None if latest is None else max(0.0, time.time() - latest.timestamp())
 
 
-def silences() -> dict[Component, float | None]:
-    """The components that are not beating, each with the age of its last heartbeat if it has one."""
+def silences(*components: Component) -> dict[Component, float | None]:
+    """Those of the components that are not beating, each with the age of its last heartbeat if it has one."""
     jobs: dict[Component, tuple[str, float]] = {
         "reconciler": (JOB_TYPE, STALE_AFTER),
         "scheduler": ("SchedulerJob", conf.getint("scheduler", "scheduler_health_check_threshold")),
         "dag-processor": ("DagProcessorJob", conf.getint("dag_processor", "health_check_threshold")),
     }
     with reading() as session:
-        ages = {name: heartbeat_age(session, job_type) for name, (job_type, _) in jobs.items()}
+        ages = {name: heartbeat_age(session, jobs[name][0]) for name in components}
     return {name: age for name, age in ages.items() if age is None or age >= jobs[name][1]}
 
 
 def stopped() -> list[Component]:
     """Which of the two components that every waiting task depends on are not beating."""
-    return [name for name in silences() if name != "dag-processor"]
+    return list(silences("reconciler", "scheduler"))
 
 
 def beat(session: Session, job_id: int | None) -> int:

@@ -49,7 +49,7 @@ def run(args: Namespace) -> int:
     if args.json:
         output.print_json({**document, "applied": applies})
     elif applies:
-        after = stopped_advice(stopped()) or "Airflow is rerunning them."
+        after = stopped_advice(silent) if (silent := stopped()) else "Airflow is rerunning them."
         output.say("", f"Cleared {count(len(document['rerun']), 'task')}. {after}")
     elif plan.rerun:
         output.say("", "Nothing was changed.")

@@ -20,7 +20,7 @@ def heartbeats(overview: Overview, is_local: bool) -> Iterator[Finding]:
     """The Airflow of `aftershock run` is off between runs, and often has no DAG processor."""
     silent = {
         name: "has no heartbeat" if age is None else f"has had no heartbeat for {format_duration(age)}"
-        for name, age in heartbeat.silences().items()
+        for name, age in heartbeat.silences("reconciler", "scheduler", "dag-processor").items()
     }
     reconciler, scheduler, processor = silent.get("reconciler"), silent.get("scheduler"), silent.get("dag-processor")
     if is_local and reconciler and scheduler:
